@@ -1,0 +1,162 @@
+// Moves runs of neighbouring items between memory and registers, as widely as their alignment allows.
+#pragma once
+
+#include "value.cuh"
+
+namespace cccl {
+
+template <int Hint, class Word>
+CCCL_INLINE Word load_word(const char* address) {
+  auto word = reinterpret_cast<const Word*>(address);
+  if constexpr (Hint == 1) return __ldcs(word);
+  if constexpr (Hint == 2) return __ldcg(word);
+  if constexpr (Hint == 3) return __ldg(word);
+  if constexpr (Hint == 4) return __ldcv(word);
+#ifdef LDG
+  return __ldg(word);
+#endif
+  return *word;
+}
+
+template <int Bytes> struct WordOf { using type = unsigned; };
+template <> struct WordOf<8> { using type = uint2; };
+template <> struct WordOf<16> { using type = uint4; };
+
+template <int AddressAt, int Step, int Hint>
+struct Leaf {
+  static constexpr int size = Step < 0 ? -Step : Step;
+
+  static CCCL_INLINE char* address(const State& state, i64 index) {
+    return static_cast<char*>(__cvta_global_to_generic(state.words[AddressAt / 8])) + index * Step;
+  }
+
+  // `Count` items, held in the order they have in memory.
+  template <int Count>
+  struct Run {
+    static constexpr int bytes = Count * size;
+    static constexpr int width = bytes % 16 == 0 ? 16 : bytes % 8 == 0 ? 8 : 4;
+    using Vector = typename WordOf<width>::type;
+    alignas(16) unsigned words[bytes / 4 + 1];  // one to spare, for a run that straddles words
+
+    static CCCL_INLINE char* lowest(const State& state, i64 first) { return address(state, Step < 0 ? first + Count - 1 : first); }
+
+    // Runs start at multiples of Count, so the first one speaks for all.
+    static CCCL_INLINE bool aligned(const State& state) { return bytes % 4 || u64(lowest(state, 0)) % width == 0; }
+
+    CCCL_INLINE char* item(int k) { return reinterpret_cast<char*>(words) + (Step < 0 ? Count - 1 - k : k) * size; }
+
+    template <bool Aligned>
+    CCCL_INLINE void load(const State& state, i64 first) {
+      const char* from = lowest(state, first);
+      if constexpr (bytes % 4) {
+#pragma unroll
+        for (int i = 0; i < bytes; ++i) reinterpret_cast<char*>(words)[i] = load_word<Hint, char>(from + i);
+      } else if constexpr (Aligned) {
+#pragma unroll
+        for (int i = 0; i < bytes / width; ++i) reinterpret_cast<Vector*>(words)[i] = load_word<Hint, Vector>(from + i * width);
+      } else {
+        // The whole words around the run. Each of them holds at least one of its bytes.
+#pragma unroll
+        for (int i = 0; i <= bytes / 4; ++i)
+          if (i < bytes / 4 || skew(state)) words[i] = load_word<Hint, unsigned>(from - skew(state) + 4 * i);
+      }
+    }
+
+    static CCCL_INLINE int skew(const State& state) { return u64(lowest(state, 0)) % 4; }
+
+    // Completes an unaligned load. It is a step of its own so that no load waits for an earlier one.
+    CCCL_INLINE void shift(const State& state) {
+      if constexpr (bytes % 4 == 0) {
+#pragma unroll
+        for (int i = 0; i < bytes / 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
+      }
+    }
+
+    // The run must be aligned.
+    CCCL_INLINE void store(const State& state, i64 first) {
+      char* to = lowest(state, first);
+      if constexpr (bytes % 4) {
+#pragma unroll
+        for (int i = 0; i < bytes; ++i) to[i] = reinterpret_cast<char*>(words)[i];
+      } else {
+#pragma unroll
+        for (int i = 0; i < bytes / width; ++i) reinterpret_cast<Vector*>(to)[i] = reinterpret_cast<Vector*>(words)[i];
+      }
+    }
+  };
+};
+
+// The same run of each of a port's leaves.
+template <int Count, class... Leaves>
+struct Runs : Leaves::template Run<Count>... {
+  static CCCL_INLINE bool aligned(const State& state) { return (Leaves::template Run<Count>::aligned(state) && ...); }
+
+  template <bool Aligned>
+  CCCL_INLINE void load(const State& state, i64 first) {
+    (Leaves::template Run<Count>::template load<Aligned>(state, first), ...);
+  }
+
+  CCCL_INLINE void shift(const State& state) { (Leaves::template Run<Count>::shift(state), ...); }
+
+  // The k-th item of the run that was loaded from `first`.
+  CCCL_INLINE Value item(Thread& thread, i64 first, int k) {
+    const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
+    Value value{};
+    thread.note(cccl_load(&thread.state, first + k, leaves, &value));
+    return value;
+  }
+
+  CCCL_INLINE void set_item(Thread& thread, i64 first, int k, Value value) {
+    void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
+    thread.note(cccl_store(&thread.state, first + k, &value, leaves));
+  }
+
+  CCCL_INLINE void store(const State& state, i64 first) { (Leaves::template Run<Count>::store(state, first), ...); }
+
+  CCCL_INLINE Value fold(Thread& thread, i64 first) {
+    Value total = item(thread, first, 0);
+#pragma unroll
+    for (int k = 1; k < Count; ++k) total = thread.combine(total, item(thread, first, k));
+    return total;
+  }
+};
+
+template <class... Leaves>
+struct Port {
+  template <int Count>
+  using Run = Runs<Count, Leaves...>;
+
+  // One item, straight from memory.
+  static CCCL_INLINE Value item(Thread& thread, i64 index) {
+    const void* leaves[] = {Leaves::address(thread.state, index)..., nullptr};
+    Value value{};
+    thread.note(cccl_load(&thread.state, index, leaves, &value));
+    return value;
+  }
+
+  static CCCL_INLINE void set_item(Thread& thread, i64 index, Value value) {
+    void* leaves[] = {Leaves::address(thread.state, index)..., nullptr};
+    thread.note(cccl_store(&thread.state, index, &value, leaves));
+  }
+};
+
+using Input = Port<CCCL_INPUT_LEAVES>;
+using Output = Port<CCCL_OUTPUT_LEAVES>;
+
+// Starts all of a thread's loads before any is used. Row r holds the run at `first + r * stride` if `r < count`.
+template <int Count, int Rows, class... Leaves>
+CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, i64 stride, int count) {
+  if (loaded->aligned(state)) {
+#pragma unroll
+    for (int r = 0; r < Rows; ++r)
+      if (r < count) loaded[r].template load<true>(state, first + r * stride);
+  } else {
+#pragma unroll
+    for (int r = 0; r < Rows; ++r)
+      if (r < count) loaded[r].template load<false>(state, first + r * stride);
+#pragma unroll
+    for (int r = 0; r < Rows; ++r) loaded[r].shift(state);
+  }
+}
+
+}  // namespace cccl

@@ -1,0 +1,82 @@
+// Values, and one thread's calls of the operator on them.
+#pragma once
+
+#include "launch.h"
+#include "operators.cuh"
+#include "warp.cuh"
+
+#define CCCL_INLINE __device__ __forceinline__
+#define CCCL_KERNEL(name)                                                                            \
+  extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm)                   \
+      name(const __grid_constant__ cccl::Launch launch, const __grid_constant__ cccl::State state)
+
+namespace cccl {
+
+constexpr int warps = threads / 32;
+constexpr int value_words = 2 * wide_words + narrow_words;
+
+struct State {
+  u64 words[state_bytes / 8];
+};
+
+// Words of the fields' own widths compile to the same code as typed fields; bytes do not.
+template <int Wide, int Narrow>
+struct Words {
+  u64 wide[Wide];
+  unsigned narrow[Narrow];
+};
+template <int Wide>
+struct Words<Wide, 0> {
+  u64 wide[Wide];
+};
+template <int Narrow>
+struct Words<0, Narrow> {
+  unsigned narrow[Narrow];
+};
+using Value = Words<wide_words, narrow_words>;
+
+CCCL_INLINE int lane_id() { return threadIdx.x % 32; }
+CCCL_INLINE int warp_id() { return threadIdx.x / 32; }
+
+// A faulting thread carries on, since others may be waiting for it, and reports when it ends.
+// If no operator can fail, the linker removes all of this.
+struct Thread {
+  const Launch& launch;
+  const State& state;
+  int status = 0;
+
+  CCCL_INLINE Thread(const Launch& launch, const State& state) : launch(launch), state(state) {
+#if __CUDA_ARCH__ >= 900
+    // The launch may have begun while the stream's previous kernel was still running.
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#ifdef EARLY
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+#endif
+  }
+
+  CCCL_INLINE ~Thread() {
+    if (status && launch.fault) *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | unsigned(status);
+  }
+
+  CCCL_INLINE void note(int result) { status = max(status, result); }
+
+  CCCL_INLINE Value combine(Value left, Value right) {
+    Value result = left;
+    note(cccl_combine(&state, &left, &right, &result));
+    return result;
+  }
+
+  CCCL_INLINE void finish(i64 group, bool has_items, Value value) { note(cccl_finish(&state, group, has_items, &value)); }
+
+  // Lane 0 receives the values of the first `count` lanes, combined in order.
+  CCCL_INLINE Value warp_reduce(Value value, int count) {
+    unsigned words[value_words];
+    memcpy(words, &value, sizeof words);
+    note(warp_reduce_words<value_words>(&state, words, count));
+    memcpy(&value, words, sizeof words);
+    return value;
+  }
+};
+
+}  // namespace cccl

@@ -1,0 +1,66 @@
+"""The CPU target beside NumPy and serial Numba loops."""
+
+import functools
+import runpy
+from pathlib import Path
+
+import ml_dtypes
+import numba
+import numpy as np
+from harness import OURS, compare, host_time
+
+import cuda.parallel as par
+
+N = 2**26
+rng = np.random.default_rng(0)
+mean_and_variance = runpy.run_path(str(Path(__file__).parents[1] / "examples/mean_and_variance.py"))["mean_and_variance"]
+
+
+def serial(op, x, start):
+    op = numba.njit(op)
+
+    @numba.njit
+    def loop(x, total):
+        for item in x:
+            total = op(total, item)
+        return total
+
+    return lambda: loop(x, start)
+
+
+def reductions():
+    floats, small = rng.random(N, np.float32), rng.integers(0, 100, N, np.int8)
+    for case, x, ufunc, op in [
+        ("float32 sum", floats, np.add, lambda a, b: a + b),
+        ("float32 max", floats, np.maximum, lambda a, b: a if a > b else b),
+        ("float64 sum", floats.astype(float), np.add, lambda a, b: a + b),
+        ("int32 sum", small.astype(np.int32), np.add, lambda a, b: a + b),
+        ("int8 max", small, np.maximum, lambda a, b: a if a > b else b),
+    ]:
+        # A serial float32 sum stalls at 2^24, so the loop sums in float64.
+        start = np.float64(0) if case == "float32 sum" else ufunc.reduce(x[:1] * 0)
+        contenders = {
+            OURS: functools.partial(par.reduce, x, ufunc),
+            f"{OURS}, Python operator": functools.partial(par.reduce, x, op),
+            "NumPy": functools.partial(ufunc.reduce, x),
+            "Numba loop": serial(op, x, start),
+        }
+        compare("CPU: reduce, 2^26 items", case, contenders, ufunc.reduce(x), timer=host_time)
+    x = floats[:1024]
+    contenders = {OURS: lambda: par.reduce(x, np.add), "NumPy": lambda: np.sum(x)}
+    compare("CPU: reduce, 1,024 items", "float32 sum", contenders, x.sum(), timer=functools.partial(host_time, calls=3000))
+
+
+def fused():
+    x, y, small = rng.random(N, np.float32), rng.random(N, np.float32), rng.integers(0, 100, N, np.uint8)
+    halves = x.astype(ml_dtypes.bfloat16)
+    for case, our_call, numpy_call in [
+        ("sum of squares", lambda: par.reduce(small, np.add, map=lambda x: x * x), lambda: (small.astype(np.int64) ** 2).sum()),
+        ("dot product", lambda: par.reduce((x, y), np.add, map=lambda p: p[0] * p[1]), lambda: (x * y).sum()),
+        ("mean and variance", lambda: mean_and_variance(x), lambda: (x.mean(), x.var())),
+        ("bfloat16 sum", lambda: par.reduce(halves, np.add), lambda: halves.sum(dtype=np.float32)),
+    ]:
+        compare("CPU: fused reductions, 2^26 items", case, {OURS: our_call, "NumPy": numpy_call}, numpy_call(), timer=host_time)
+
+
+SUITES = [reductions, fused]

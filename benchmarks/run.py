@@ -1,0 +1,37 @@
+"""Runs the benchmarks, checks every result, and writes the tables and charts.
+
+    python benchmarks/run.py                    everything that this machine can run
+    python benchmarks/run.py reduce.calls cpu   some modules or suites
+"""
+
+import argparse
+import importlib
+import json
+from pathlib import Path
+
+import harness
+import report
+
+from cuda.parallel import _gpu
+
+HERE = Path(__file__).parent
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmarks"), help="the folder for tables and charts")
+    options = parser.parse_args()
+    everything = [path.stem.removeprefix("bench_") for path in sorted(HERE.glob("bench_*.py"))]
+    options.out.mkdir(parents=True, exist_ok=True)
+    for name in options.names or (everything if _gpu.has_gpu() else ["cpu"]):
+        module, _, only = name.partition(".")
+        for suite in importlib.import_module(f"bench_{module}").SUITES:
+            if only in ("", suite.__name__):
+                suite()
+                (options.out / "results.json").write_text(json.dumps(harness.rows))
+    print(report.write(harness.rows, options.out))
+
+
+if __name__ == "__main__":
+    main()

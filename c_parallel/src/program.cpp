@@ -1,0 +1,172 @@
+#include "program.h"
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <sstream>
+
+#include "compilers.h"
+
+struct cccl_program {
+  std::string name;
+  cccl::Tiling tiling;
+  int words;
+  int arch;
+  std::string source;
+  std::string cubin;
+  std::atomic<const cccl::Kernel*> loaded[cccl::max_devices] = {};
+};
+
+namespace cccl {
+namespace {
+
+std::string leaves(const cccl_port& port) {
+  std::ostringstream text;
+  for (size_t i = 0; i < port.num_leaves; ++i) {
+    const cccl_leaf& leaf = port.leaves[i];
+    text << (i ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << leaf.hint << ">";
+  }
+  return text.str();
+}
+
+std::string kernel_source(const cccl_build& build, const cccl_program& program) {
+  const Tiling& tiling = program.tiling;
+  std::ostringstream text;
+  text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
+       << ", narrow_words = " << build.words << ", commutative = " << build.commutative
+       << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
+       << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
+       << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
+       << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
+  return text.str();
+}
+
+std::string make_cubin(const cccl_build& build, const cccl_program& program) {
+  require(build.operators.size > 0, "the build has no operators");
+  Flags flags = to_flags(build.include_flags), link_flags;
+  std::string_view warp_ir(build.warp_ir.data, build.warp_ir.size);
+  if (warp_ir.empty())
+    warp_ir = compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
+                      any_arch, flags);
+  if (build.fastmath) link_flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
+  if (build.line_info) {
+    flags.push_back("-lineinfo");
+    link_flags.push_back("-lineinfo");
+  }
+  if (const char* extra = getenv("TUNE_FLAG")) flags.push_back(extra);  // TUNE
+  return link({compile(program.source, build.arch, flags), warp_ir, {build.operators.data, build.operators.size}},
+              build.arch, link_flags);
+}
+
+// Modules are never unloaded, since a CUDA graph may hold them. Equal programs share one.
+const Kernel& load(cccl_program& program, int device) {
+  if (const Kernel* kernel = program.loaded[device]) return *kernel;
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::pair<int, std::string>, Kernel>;
+  std::lock_guard lock(mutex);
+  Kernel& kernel = known[{device, program.cubin}];
+  if (!kernel.resident_blocks) {
+    OutsideCapture relaxed;
+    void* module;
+    int fit;
+    CCCL_DRIVER(cuModuleLoadData, &module, program.cubin.data());
+    CCCL_DRIVER(cuModuleGetFunction, &kernel.function, module, ("cccl_" + program.name).c_str());
+    CCCL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &fit, kernel.function, program.tiling.threads, 0);
+    kernel.resident_blocks = std::clamp(fit, 1, program.tiling.blocks_per_sm) * multiprocessors(device);
+  }
+  program.loaded[device] = &kernel;
+  return kernel;
+}
+
+// Odd, so never the zero of a cleared mailbox; random, so never what the scratch happened to hold.
+uint64_t next_nonce() {
+  static std::atomic<uint64_t> counter{uint64_t(std::random_device()()) << 32 | std::random_device()() | 1};
+  return counter += 2;
+}
+
+}  // namespace
+
+int item_bytes(const cccl_port& port) {
+  int bytes = 0;
+  for (size_t i = 0; i < port.num_leaves; ++i) bytes += std::abs(port.leaves[i].step);
+  return bytes;
+}
+
+int vector_run(const cccl_port& port, int most_bytes) {
+  int run = port.num_leaves ? 1 : 4;
+  for (size_t i = 0; i < port.num_leaves; ++i)
+    while (run * port.leaves[i].step % 16) run *= 2;
+  while (run > 1 && run * item_bytes(port) > most_bytes) run /= 2;
+  return run;
+}
+
+Call::Call(const cccl_call& call)
+    : args(call), tiling(call.program->tiling), scope(call.device), kernel(load(*call.program, call.device)) {}
+
+size_t Call::mailboxes(int64_t count) const { return count * ceil_div(args.program->words, 2) * 16; }
+
+bool Call::reserve(size_t bytes) {
+  const size_t padded = bytes ? bytes + 15 : 1;
+  if (args.size_out) *args.size_out = padded;
+  if (!args.temp_storage) return false;
+  require(args.temp_storage_bytes >= padded, "the scratch is too small");
+  scratch = reinterpret_cast<char*>((reinterpret_cast<uintptr_t>(args.temp_storage) + 15) & ~uintptr_t(15));
+  return true;
+}
+
+void Call::zero_scratch(size_t bytes) { CCCL_DRIVER(cuMemsetD32Async, scratch, 0, bytes / 4, args.stream); }
+
+void Call::launch(int64_t blocks, int64_t share, int stage) {
+  require(blocks < int64_t(1) << 31, "the input is too long for one launch");
+  const Launch launch{args.num_items, args.num_groups, args.inner, share, scratch, next_nonce(),
+                      reinterpret_cast<u64*>(args.fault), unsigned(args.fault_tag), stage};
+  const void* parameters[] = {&launch, &args + 1};
+  // From sm_90 a kernel may be set up while the one before it drains; it begins with wait_for_earlier_kernels().
+  LaunchAttribute overlap{6 /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */, {1}};
+  static const bool no_overlap = getenv("TUNE_NO_PDL");  // TUNE
+  const LaunchConfig config{{unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, 0, args.stream,
+                            &overlap, args.program->arch >= 90 && !no_overlap};
+  CCCL_DRIVER(cuLaunchKernelEx, &config, kernel.function, parameters, nullptr);
+}
+
+cccl_status build_program(cccl_program** result, const cccl_build* build, const char* name, Tiling (*tile)(const cccl_build&)) {
+  return guarded([&] {
+    require(result && build, "the program or the build is null");
+    require(value_words(*build) > 0, "a value needs at least one word");
+    require(build->state_bytes > 0 && build->state_bytes % 8 == 0, "the state's size must be a positive multiple of 8");
+    auto program = std::make_unique<cccl_program>();
+    program->name = name;
+    program->tiling = tile(*build);
+    if (const char* t = getenv("TUNE")) sscanf(t, "%d,%d,%d,%d", &program->tiling.threads, &program->tiling.blocks_per_sm, &program->tiling.run, &program->tiling.rows);  // TUNE
+    program->words = value_words(*build);
+    program->arch = build->arch;
+    program->source = kernel_source(*build, *program);
+    program->cubin = build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);
+    *result = program.release();
+  });
+}
+
+cccl_status run_program(const cccl_call* args, const char* name, void (*run)(Call&)) {
+  return guarded([&] {
+    require(args && args->program && args->program->name == name, "the program was not built for this algorithm");
+    require(args->num_items >= 0 && args->num_groups >= 0, "a count is negative");
+    Call call(*args);
+    run(call);
+  });
+}
+
+cccl_status destroy_program(cccl_program* program) {
+  delete program;
+  return CCCL_OK;
+}
+
+}  // namespace cccl
+
+cccl_status cccl_program_code(const cccl_program* program, cccl_bytes* source, cccl_bytes* cubin) {
+  return cccl::guarded([&] {
+    cccl::require(program && source && cubin, "the program or a result is null");
+    *source = {program->source.data(), program->source.size()};
+    *cubin = {program->cubin.data(), program->cubin.size()};
+  });
+}

@@ -1,0 +1,70 @@
+// The core under every algorithm: build a program, load it on a device, size its scratch, launch it.
+#pragma once
+
+#include <cccl_parallel/launch.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "driver.h"
+
+namespace cccl {
+
+// How a kernel divides its work. The header sees these as constants of the same names.
+struct Tiling {
+  int threads;
+  int blocks_per_sm;
+  int run;   // neighbouring items that one thread takes
+  int rows;  // runs that a thread has in flight
+};
+
+struct Kernel {
+  void* function;
+  int64_t resident_blocks;
+};
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+inline int value_words(const cccl_build& build) { return 2 * build.wide_words + build.words; }
+
+// The bytes that one item of a port takes in memory.
+int item_bytes(const cccl_port& port);
+
+// The shortest run that fills 16-byte vectors of a port's narrowest leaf, or as near as `most_bytes` allows.
+int vector_run(const cccl_port& port, int most_bytes);
+
+// One call of a program. `Algorithm::run` asks it for scratch, then launches.
+class Call {
+ public:
+  explicit Call(const cccl_call& call);
+
+  // Reports the size. False if that was all the caller wanted.
+  bool reserve(size_t bytes);
+  void zero_scratch(size_t bytes);
+  void launch(int64_t blocks, int64_t share = 0, int stage = 0);
+
+  // The bytes of `count` of the mailboxes in mailbox.cuh.
+  size_t mailboxes(int64_t count) const;
+
+  const cccl_call& args;
+  const Tiling& tiling;
+  const OnDevice scope;
+  const Kernel& kernel;
+
+ private:
+  char* scratch = nullptr;
+};
+
+cccl_status build_program(cccl_program** program, const cccl_build* build, const char* name, Tiling (*tile)(const cccl_build&));
+cccl_status run_program(const cccl_call* call, const char* name, void (*run)(Call&));
+cccl_status destroy_program(cccl_program* program);
+
+}  // namespace cccl
+
+// Defines an algorithm's three C functions. Its kernel is `cccl_<name>` in cccl_parallel/<name>.cuh.
+#define CCCL_DEFINE_ALGORITHM(name, tile, run)                                                                   \
+  cccl_status cccl_device_##name##_build(cccl_program** program, const cccl_build* build) {                      \
+    return cccl::build_program(program, build, #name, tile);                                                     \
+  }                                                                                                              \
+  cccl_status cccl_device_##name(const cccl_call* call) { return cccl::run_program(call, #name, run); }          \
+  cccl_status cccl_device_##name##_cleanup(cccl_program* program) { return cccl::destroy_program(program); }

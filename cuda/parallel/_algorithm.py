@@ -1,0 +1,217 @@
+"""The two ways into every algorithm: one call, and a plan that is called twice."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from . import _gpu, _launch, _promotion
+from . import _types as types
+from ._call import Call
+from ._describe import READERS, describe, describe_init
+from ._kernel import Kernel, Sizes
+from ._launch import Prepared
+from ._layout import Axis
+from ._nodes import Description, Group, Node, Number
+from ._storage import Array
+from ._types import Type
+
+MOST_PREPARED = 2048
+Setup = Callable[..., tuple[Kernel, Sizes]]
+
+
+def _remember(known: dict[Any, Prepared], key: Any, prepared: Prepared) -> Prepared:
+    if len(known) >= MOST_PREPARED:
+        known.clear()
+    known[key] = prepared
+    return prepared
+
+
+def _check_hashable(name: str, options: Any) -> None:
+    for option in options:
+        try:
+            hash(option)
+        except TypeError:
+            raise TypeError(f"{name} was given {option!r} as an option: expected a number, a tuple or a dtype") from None
+
+
+class Algorithm:
+    """`setup(call, init, *arguments, *options)` checks a call and returns its kernel. It sees nodes, never values."""
+
+    def __init__(self, name: str, setup: Setup, arguments: str) -> None:
+        self.name, self.setup, self.labels = name, setup, arguments.split()
+        self.prepared: dict[Any, Prepared] = {}
+
+    def __call__(self, stream: Any, out: Any, options: tuple[Any, ...], init: Any, *arguments: Any) -> Any:
+        values: list[Any] = [16]  # stands for scratch that the kernel will not touch
+        key = [options, None if init is None else describe_init(init, values)]
+        for argument in arguments:
+            key.append(None if argument is None else READERS[type(argument)](argument, values))
+        try:
+            prepared = self.prepared.get(frozen := tuple(key))
+        except TypeError:
+            _check_hashable(self.name, options)
+            raise
+        if prepared is None:
+            call = Call(self.name)
+            nodes = build_nodes(call, ["init", *self.labels], frozen[1:])
+            prepared = _remember(self.prepared, frozen, _launch.prepare(call, *self.setup(call, *nodes, *options)))
+        return prepared.run(values, stream, out)
+
+
+def build_nodes(call: Call, labels: list[str], descriptions: Any, check_devices: bool = True) -> list[Any]:
+    """The initial value comes first in the state, but it is not the call's first array."""
+    nodes = [descriptions[0] and call.build(descriptions[0], labels[0])]
+    of_init, call.arrays = call.arrays, []
+    nodes += [item and call.build(item, label) for item, label in zip(descriptions[1:], labels[1:], strict=True)]
+    call.arrays += of_init
+    if check_devices:
+        call.check_one_device()
+    return nodes
+
+
+class Sample(NamedTuple):
+    """All that a plan keeps of an argument."""
+
+    description: Description | None
+    type: Type | None
+
+
+# Besides contiguous arrays, `precompile` covers reversed ones and strided ones of up to three axes.
+_SAMPLE_LAYOUTS: list[Callable[[int], list[Axis]]] = [
+    lambda size: [(2, size)],
+    lambda size: [(2, -size)],
+    *(lambda size, rank=rank: [(2, 3 * size)] * rank for rank in (1, 2, 3)),  # type: ignore[misc]
+]
+
+
+class Plan:
+    """An algorithm with its functions and types fixed. Call it with `None` for the size of its scratch, then to run.
+
+    Threads may share a plan, and it can be pickled if its functions can.
+
+    >>> x, out = np.arange(5), np.empty(1, np.int64)
+    >>> plan = par.reduce_into(x, out, np.add, None)
+    >>> temp = np.empty(plan(None, x, out, None, None), np.uint8)
+    >>> _ = plan(temp, x, out, None, None)
+    >>> out
+    array([10])
+    """
+
+    name: str
+    setup: Any
+    labels: list[str]  # of the arrays and then the functions, in the order that `setup` takes them
+
+    def __init__(self, options: tuple[Any, ...], h_init: Any, arrays: tuple[Any, ...], functions: tuple[Any, ...]) -> None:
+        _check_hashable(self.name, options)
+        self._options, self._functions = options, functions
+        self._prepared: dict[Any, Prepared] = {}
+        descriptions = [None if h_init is None else describe_init(h_init, [])]
+        descriptions += [None if array is None else describe(array, []) for array in arrays]
+        self._samples = [Sample(description, None) for description in descriptions]
+        call, nodes = self._sample_call()
+        self._samples = [Sample(description, _declared(node)) for description, node in zip(descriptions, nodes, strict=False)]
+        self._sample_kernel(call, nodes)  # so that a mistake shows now
+
+    def _sample_call(self) -> tuple[Call, list[Any]]:
+        call = Call(self.name, planned=True)
+        call.of_samples = True
+        descriptions = [sample.description for sample in self._samples]
+        descriptions += [None if function is None else describe(function, []) for function in self._functions]
+        return call, build_nodes(call, ["h_init", *self.labels], descriptions, check_devices=False)
+
+    def _sample_kernel(self, call: Call, nodes: list[Any]) -> Kernel:
+        return type(self).setup(call, *nodes, None, *self._options)[0]  # type: ignore[no-any-return]
+
+    def precompile(self, *archs: str) -> dict[str, bytes]:
+        """Builds the GPU code for each architecture, without a GPU, and puts it in the kernel cache.
+
+        Returns the cubin for contiguous arrays, by architecture.
+        """
+        cubins: dict[str, bytes] = {}
+        for name, arch in [(name, _gpu.parse_arch(name)) for name in archs]:
+            for layout in _SAMPLE_LAYOUTS:
+                call, nodes = self._sample_call()
+                call.sample_axes = layout
+                for array in call.arrays:
+                    array.align = types.alignment(array.stored)
+                cubins.setdefault(name, _launch.find_program(call, self._sample_kernel(call, nodes), arch).owner)
+        return cubins
+
+    def _run(self, temp: Any, stream: Any, num_items: Any, h_init: Any, *arrays: Any) -> int:
+        if temp is None:
+            values: list[Any] = [0]
+            key = [num_items, None]
+        else:
+            values = []
+            key = [num_items, READERS[type(temp)](temp, values)]
+        key.append(None if h_init is None else describe_init(h_init, values))
+        for argument in arrays + self._functions:
+            key.append(None if argument is None else READERS[type(argument)](argument, values))
+        try:
+            prepared = self._prepared.get(frozen := tuple(key))
+        except TypeError:
+            _check_hashable(self.name, [num_items])
+            raise
+        if prepared is None:
+            prepared = _remember(self._prepared, frozen, self._prepare(*frozen))
+        if temp is not None:
+            prepared.run(values, stream)
+        return prepared.nbytes
+
+    def _prepare(self, num_items: Any, temp_description: Description | None, *descriptions: Any) -> Prepared:
+        call = Call(self.name, planned=True)
+        temp = None
+        if temp_description:
+            call.formats.clear()
+            if not isinstance(temp := call.build(temp_description, "temp_storage"), Array):
+                raise TypeError("temp_storage must be an array, or None to ask for its size")
+            call.arrays.clear()
+        nodes = build_nodes(call, ["h_init", *self.labels], descriptions)
+        for label, node, sample in zip(["h_init", *self.labels], nodes, self._samples, strict=False):
+            _match_sample(label, node, sample.type)
+        call.arrays += [temp] if temp else []
+        return _launch.prepare(call, *type(self).setup(call, *nodes, num_items, *self._options), temp)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": {}}
+
+    def __repr__(self) -> str:
+        labels = ["h_init", *self.labels]
+        parts = [f"{label}: {sample.type}" for label, sample in zip(labels, self._samples, strict=False) if sample.type]
+        return f"<plan {self.name}({', '.join(parts)})>"
+
+
+def _declared(node: Node | None) -> Type | None:
+    """A node's types, whatever their byte order and padding."""
+
+    def plain(type_: Type) -> Type:
+        if isinstance(type_, types.Compound):
+            return types.Compound(type_.form, tuple(map(plain, type_.fields)), type_.names)
+        return types.native(type_)
+
+    if node is None:
+        return None
+    return plain(node.declared) or (_declared(node.children[0]) if node.children else "anything")
+
+
+def _match_sample(label: str, node: Node | None, expected: Type | None) -> None:
+    if label == "h_init" and node and expected:
+        _adopt(node, expected)
+    if types.strong(_declared(node)) != types.strong(expected) and not (label == "h_init" and _adopted(node, expected)):
+        raise TypeError(f"{label} is {_declared(node)}, but the plan was built for {expected}")
+
+
+def _adopt(node: Node, expected: Type) -> None:
+    """Python's numbers are weak, so as initial values they take on the plan's types."""
+    if isinstance(node, Number) and node.is_python:
+        _promotion.check_storable(types.map_scalars(lambda _: node.type, expected), expected, "the plan's h_init")
+        node.type = types.loaded(expected)
+    elif isinstance(node, Group) and len(getattr(expected, "fields", ())) == len(node.children):
+        node.form, node.names = expected.form, expected.names
+        for child, field in zip(node.children, expected.fields, strict=True):
+            _adopt(child, field)
+
+
+def _adopted(node: Node | None, expected: Type | None) -> bool:
+    return isinstance(node, Number | Group) and node.type == types.loaded(expected)

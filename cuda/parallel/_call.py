@@ -1,0 +1,196 @@
+"""Preparing a call: the nodes of its arguments, the layout of its state, and the results that it allocates."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+import struct
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from . import _gpu, _inference
+from . import _types as types
+from ._kernel import Port
+from ._layout import Axis, Shape, View
+from ._libraries import NO_LIBRARY, NUMPY, Library
+from ._nodes import Description, Fixed, Group, Node, Number
+from ._storage import HOST, Array
+from ._types import Compound, Scalar, Type
+
+MOST_STATE_BYTES = 4000  # a kernel's parameters take at most 4096
+
+
+class Call:
+    def __init__(self, name: str, planned: bool = False) -> None:
+        self.name = name
+        self.planned = planned  # the two-phase form, whose outputs may be longer than needed
+        self.of_samples = False  # a plan's samples have types, but their shapes and devices mean nothing
+        self.debug = os.environ.get("CUDA_PARALLEL_DEBUG", "0") not in ("", "0")
+        self.formats = ["Q"]  # how to pack each run-time value; the first is the scratch, which ends the header
+        self.kept: list[int] = []  # the numbers that follow from the descriptions, packed after the values
+        self.shifts: list[tuple[int, int]] = []  # bytes to add to the address in a slot
+        self.arrays: list[Array] = []
+        self.allocated: list[tuple[Shape, Type, Array]] = []
+        self.assemble: Callable[[list[Any]], Any] | None = None  # makes the result out of the allocated arrays
+        self.capturing = False
+        self.depth = 0
+        self.sample_axes: Callable[[int], list[Axis]] | None = None  # a layout to precompile for, by item size
+
+    def build(self, description: Description, name: str) -> Node:
+        self.depth += 1
+        if self.depth > 4 * types.MOST_NESTING:
+            raise ValueError(f"the arguments of {self.name} are nested too deeply")
+        node: Node = description[0](self, name, *description[1:])
+        self.depth -= 1
+        return node
+
+    # The state.
+
+    def slot(self, format_: str) -> int:
+        self.formats.append(format_)
+        return len(self.formats) - 1
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        """Fixed at the first `bind`, when all slots exist."""
+        offsets = [-8]
+        for format_ in self.formats:
+            offsets.append(offsets[-1] + -(-struct.calcsize(format_) // 8) * 8)
+        return offsets
+
+    def offset(self, slot: int) -> int:
+        return self._offsets[slot]
+
+    def keep(self, *numbers: int) -> int:
+        """Puts 64-bit integers in the state and returns their offset."""
+        at = self._offsets[-1] + 8 * len(self.kept)
+        self.kept += numbers
+        return at
+
+    @property
+    def state_bytes(self) -> int:
+        size = max(self.keep(), 8)
+        if size > MOST_STATE_BYTES:
+            raise ValueError(
+                f"the arguments and captured values of {self.name} take {size} bytes, and the limit is "
+                f"{MOST_STATE_BYTES}: put long lists of numbers in an array"
+            )
+        return size
+
+    # Where it runs.
+
+    @cached_property
+    def device(self) -> int:
+        return self.arrays[0].device if self.arrays else _gpu.default_device()
+
+    @property
+    def library(self) -> Library:
+        return self.arrays[0].library if self.arrays else NUMPY if self.device == HOST else NO_LIBRARY
+
+    def check_one_device(self) -> None:
+        def place(array: Array) -> str:
+            return f"{array.name} is on " + ("the host" if array.device == HOST else f"GPU {array.device}")
+
+        for array in self.arrays:
+            if array.device != self.device:
+                first = place(self.arrays[0]) if self.arrays[0].device == self.device else "the call runs on the GPU"
+                raise TypeError(f"{first}, but {place(array)}: the arrays of one call must be on one device")
+
+    # What algorithms ask of their arguments.
+
+    def returned(self, function: Node, *arguments: Type) -> Type:
+        if not is_function(function):
+            raise TypeError(f"{function.name} must be a function")
+        return _inference.returned(function.type, arguments, self.device != HOST)
+
+    def items(self, source: Node, num_items: Any) -> tuple[Shape, int]:
+        """An input's shape, and how many of its items to use."""
+        if source is None:
+            raise TypeError("the input is None: x must be an array or an iterator")
+        if is_function(source) or isinstance(source, Fixed) or _is_only_numbers(source):
+            raise TypeError(f"{source.name} must be an array or an iterator")
+        if self.of_samples and source.shape is None:
+            num_items = 2
+        if num_items is None:
+            if source.shape is None:
+                raise ValueError(f"{source.name} is endless, so num_items is needed")
+            return source.shape, math.prod(source.shape)
+        count = integer("num_items", num_items)
+        most = 2**62 if source.shape is None else math.prod(source.shape)
+        if not 0 <= count <= most:
+            raise ValueError(f"num_items is {count}, but {source.name} has {most} items")
+        return (count,) if source.shape is None else source.shape, count
+
+    def port(self, node: Node, shape: Shape, order: Sequence[int] | None = None, flipped: bool = False) -> Port:
+        """Binds a sequence that the kernel walks in order."""
+        leaves: list[Any] = []
+        key = node.bind(self._view(node, shape, order, flipped)._replace(leaves=leaves))
+        return Port(node, tuple(leaves), key)
+
+    def bind(self, node: Node, shape: Shape = (), order: Sequence[int] | None = None, flipped: bool = False) -> Node:
+        """Binds a function, or a sequence that is visited one item at a time."""
+        node.bind(self._view(node, shape, order, flipped))
+        return node
+
+    def _view(self, node: Node, shape: Shape, order: Sequence[int] | None, flipped: bool) -> View:
+        if self.of_samples and node.shape not in (None, shape):
+            shape, order = node.shape or (), None
+        return View(self, shape, order or range(len(shape)), shape, flipped)
+
+    def output(self, out: Node | None, shape: Shape, computed: Type, stored: Type | None = None) -> Node:
+        """Where values of type `computed` go: to `out`, or to new arrays, of type `stored` if that is given."""
+        types.check_value(computed, "the result")
+        if out is None:
+            out, build = self._allocate(shape, types.strong(stored or computed))
+            self.assemble = build if self.assemble is None else _joined(self.assemble, build)
+        out.receive(computed)
+        return out
+
+    def _allocate(self, shape: Shape, type_: Type) -> tuple[Node, Callable[[list[Any]], Any]]:
+        item, item_shape = types.array_item(type_), types.array_shape(type_)
+        library = self.library
+        if isinstance(item, Scalar) or (item.form == "record" and library.has_records):
+            item = types.from_dtype(types.to_dtype(item)) if isinstance(item, Compound) else item
+            node = Array(self, "the result", library, item, shape + item_shape, None, self.device)
+            node.absorb(type_)
+            self.allocated.append((shape + item_shape, item, node))
+            return node, operator.itemgetter(len(self.allocated) - 1)
+        parts = [self._allocate(shape, field) for field in type_.fields]
+        group = Group(self, "the result", "tuple", (), None)
+        group.children = tuple(node for node, _ in parts)
+        make = types.named_class(type_.names)._make if type_.form == "named" else tuple
+        builders = [build for _, build in parts]
+        return group, lambda arrays: make([build(arrays) for build in builders])
+
+    def check_shape(self, out: Node, shape: Shape, count: int | None = None) -> Shape:
+        """Returns the shape to bind `out` with. It has `shape`, or is a flat buffer for `count` items in C order."""
+        needed = math.prod(shape) if count is None else count
+        if out.shape is None or out.shape == shape or self.of_samples:
+            return shape
+        size = math.prod(out.shape)
+        if size == needed == 1 or (len(out.shape) == 1 and (size == needed or (size > needed and self.planned))):
+            return out.shape
+        raise ValueError(f"{out.name} has shape {out.shape}, but the result has shape {shape if count is None else (count,)}")
+
+
+def _joined(first: Callable[[list[Any]], Any], second: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
+    return lambda arrays: (first(arrays), second(arrays))
+
+
+def _is_only_numbers(node: Node) -> bool:
+    return isinstance(node, Number) or (isinstance(node, Group) and all(map(_is_only_numbers, node.children)))
+
+
+def is_function(node: Node) -> bool:
+    if isinstance(node, Fixed):
+        return callable(node.type.value)
+    return isinstance(node, Group) and node.form in ("function", "partial")
+
+
+def integer(name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} is {value!r}: expected an integer") from None

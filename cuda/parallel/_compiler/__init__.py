@@ -1,0 +1,1 @@
+"""Python functions to machine code, through Numba. Nothing outside this package imports Numba."""

@@ -1,0 +1,184 @@
+"""Tuples, records, sub-arrays and captured arrays inside an operator."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numba.core import cgutils
+from numba.core import types as nb
+
+from .. import _types as types
+from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, parts_of, show
+
+if TYPE_CHECKING:
+    from .emitter import Emitter, Value
+
+
+def _is_tuple(value: Value) -> bool:
+    return isinstance(value.type, nb.BaseTuple)
+
+
+def _array(g: Emitter, items: list[Value]) -> Value:
+    return g.compound(g.unify(items), "array")
+
+
+def _shape(value: Value) -> tuple[int, ...]:
+    return types.tuple_shape(from_numba(value.type)) if _is_tuple(value) else ()
+
+
+def named_tuple(g: Emitter, cls: Any, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    try:
+        fields = cls(*arguments, **keywords)
+    except TypeError as error:
+        raise Unsupported(str(error)) from None
+    return g.compound([*map(g.constant, fields)], "named", cls._fields)
+
+
+def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
+    """Broadcasts as NumPy does: an operand with fewer axes repeats along the first."""
+    shapes = [_shape(argument) for argument in arguments]
+    ndim = max(map(len, shapes))
+    lengths = {shape[0] for shape in shapes if len(shape) == ndim > 0}
+    if len(lengths) != 1:
+        raise Unsupported(f"the shapes of {' and '.join(show(argument.type) for argument in arguments)} do not match")
+    length = lengths.pop()
+    columns = [g.fields(a) if len(shape) == ndim else [a] * length for a, shape in zip(arguments, shapes, strict=True)]
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    return _array(g, [elementwise(g, function, row) if ndim > 1 else g.call(function, *row) for row in rows])
+
+
+def _transpose(g: Emitter, matrix: Value) -> Value:
+    if len(_shape(matrix)) != 2:
+        return matrix
+    return _array(g, [_array(g, list(column)) for column in zip(*map(g.fields, g.fields(matrix)), strict=True)])
+
+
+def _matmul(g: Emitter, a: Value, b: Value) -> Value:
+    left, right = _shape(a), _shape(b)
+    if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2 and left[-1] == right[0]):
+        raise Unsupported(f"{show(a.type)} @ {show(b.type)} is not a product of matrices or vectors")
+    if len(left) == 2:
+        return _array(g, [_matmul(g, row, b) for row in g.fields(a)])
+    if len(right) == 2:
+        return _array(g, [_matmul(g, a, column) for column in g.fields(_transpose(g, b))])
+    return functools.reduce(operator.add, map(operator.mul, g.fields(a), g.fields(b)))
+
+
+def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: bool = False) -> Callable[..., Value]:
+    def fold(g: Emitter, *arguments: Value) -> Value:
+        if not arguments or (len(arguments) == 1 and not _is_tuple(arguments[0])):
+            return g.native(native, *arguments)
+        items = arguments if len(arguments) > 1 else g.scalars(arguments[0]) if flatten else g.fields(arguments[0])
+        return functools.reduce(lambda a, b: pair(g, a, b), items)
+
+    return fold
+
+
+def _sum(g: Emitter, items: Value, *start: Value) -> Value:
+    return functools.reduce(operator.add, g.fields(items), *start) if _is_tuple(items) else g.native(sum, items, *start)
+
+
+def _len(g: Emitter, value: Value) -> Value:
+    return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), WEAK[types.WEAK_INT])
+
+
+def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
+    """A negative index counts from the end."""
+    position = g.convert(index, types.INT64)
+    if index.type.signed:
+        position = g.select(position < 0, position + extent, position)
+    g.check(g.below(position, extent), IndexError, f"an index is outside {what}")
+    return position
+
+
+def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
+    if _is_tuple(index):
+        return functools.reduce(functools.partial(getitem, g), g.fields(index), base)
+    fields, literal = g.fields(base), getattr(index.type, "literal_value", None)
+    if isinstance(index.type, nb.StringLiteral):
+        return attribute(g, base, literal)
+    if isinstance(literal, slice):
+        return g.compound(fields[literal], "array" if form_of(base.type) == "array" else "tuple")
+    if isinstance(literal, int):
+        if not -len(fields) <= literal < len(fields):
+            raise Unsupported(f"index {literal} is outside {show(base.type)}")
+        return fields[literal]
+    if isinstance(index.type, nb.Boolean):
+        index = g.convert(index, types.UINT8)
+    if not (isinstance(index.type, nb.Integer) and fields):
+        raise Unsupported(f"{show(base.type)} cannot be indexed with {show(index.type)}")
+    position, (result, *others) = _wrap_index(g, index, len(fields), "a tuple or a sub-array"), g.unify(fields)
+    for i, field in enumerate(others, 1):
+        result = g.select(position.equals(i), field, result)
+    return result
+
+
+def _table_item(g: Emitter, table: Value, index: Value) -> Value:
+    indices = g.fields(index) if _is_tuple(index) else [index]
+    indices = [g.convert(i, types.UINT8) if isinstance(i.type, nb.Boolean) else i for i in indices]
+    ndim, item = table.type.ndim, table.type.dtype
+    if len(indices) > ndim or not all(isinstance(i.type, nb.Integer | nb.SliceType) for i in indices):
+        raise Unsupported(f"a {show(table.type)} cannot be indexed with {show(index.type)}")
+    array = g.builder and g.context.make_array(table.type)(g.context, g.builder, table.llvm)
+    shape, strides = (
+        g.fields(g._value(nb.UniTuple(nb.int64, ndim), functools.partial(getattr, array, part))) for part in ("shape", "strides")
+    )
+    for axis, i in enumerate(indices):
+        if isinstance(i.type, nb.Integer):
+            indices[axis] = _wrap_index(g, i, shape[axis], "a captured array")
+    if not all(isinstance(i.type, nb.Integer) for i in indices):
+        return g.native(operator.getitem, table, g.compound(indices))
+    offset = functools.reduce(operator.add, map(operator.mul, indices, strides))
+    address = g.builder and g.advance(g.builder.bitcast(array.data, cgutils.voidptr_t), offset)
+    if len(indices) < ndim:
+        rest = slice(len(indices), None)
+        return g.table(table.type.copy(ndim=ndim - len(indices), layout="A"), address, shape[rest], strides[rest])
+    if isinstance(item, Stored):
+        return g.read(item.item, address, item.align)
+    return g.read(from_numba(item), address, types.alignment(from_numba(item)) if table.type.aligned else 1)
+
+
+def getitem(g: Emitter, base: Value, index: Value) -> Value:
+    if _is_tuple(base):
+        return _tuple_item(g, base, index)
+    if isinstance(base.type, nb.Array):
+        return _table_item(g, base, index)
+    return g.native(operator.getitem, base, index)
+
+
+def has_own_attributes(numba_type: Any) -> bool:
+    return isinstance(numba_type, nb.Module | nb.BaseTuple | Fixed)
+
+
+def attribute(g: Emitter, base: Value, name: str) -> Value:
+    if isinstance(base.type, nb.Module) and hasattr(base.type.pymod, name):
+        return g.constant(getattr(base.type.pymod, name))
+    if form_of(base.type) == "members":
+        return base.type.tag.attribute(g, base, name)  # type: ignore[no-any-return]
+    if name in (names := parts_of(base.type)[1]) and form_of(base.type) in ("named", "record"):
+        return g.fields(base)[names.index(name)]
+    if form_of(base.type) == "array" and name in ("shape", "T"):
+        return g.constant(_shape(base)) if name == "shape" else _transpose(g, base)
+    if form_of(base.type) == "array" and name in ("sum", "min", "max", "dot"):
+        return g.compound([g.constant(getattr(np, name)), base], "partial", ("", ""))
+    raise Unsupported(f"{show(base.type)} has no field or attribute `{name}`")
+
+
+FUNCTIONS: dict[Any, Callable[..., Value]] = {
+    operator.getitem: getitem,
+    operator.matmul: _matmul,
+    operator.imatmul: _matmul,
+    np.matmul: _matmul,
+    np.dot: _matmul,
+    len: _len,
+    sum: _sum,
+    min: _fold(lambda g, a, b: g.select(b < a, b, a), min),
+    max: _fold(lambda g, a, b: g.select(b > a, b, a), max),
+    np.sum: _fold(lambda g, a, b: a + b, np.sum, flatten=True),
+    np.min: _fold(lambda g, a, b: g.call(np.minimum, a, b), np.min, flatten=True),
+    np.max: _fold(lambda g, a, b: g.call(np.maximum, a, b), np.max, flatten=True),
+}

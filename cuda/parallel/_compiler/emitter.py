@@ -1,0 +1,216 @@
+"""Writes LLVM IR for both targets, in terms of typed values.
+
+Without a builder it only follows the types, which is how the same code serves type inference.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core import types as nb
+
+from .. import _types as types
+from .._types import Compound, Scalar, Type
+from . import memory, rules
+from .numba_types import Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
+
+if TYPE_CHECKING:
+    from .target import Target, Unit
+
+I8, I32, I64, I128 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.IntType(128)
+BYTES = I8.as_pointer()
+
+
+def _binary(function: Callable[..., Any]) -> Callable[[Value, Any], Value]:
+    return lambda self, other: self.g.call(function, self, other)
+
+
+class Value:
+    def __init__(self, g: Emitter, numba_type: Any, llvm: Any = None) -> None:
+        self.g, self.type, self.llvm = g, numba_type, llvm
+
+    __add__, __sub__, __mul__ = _binary(operator.add), _binary(operator.sub), _binary(operator.mul)
+    __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
+    __and__, __or__, __xor__ = _binary(operator.and_), _binary(operator.or_), _binary(operator.xor)
+    __lshift__, __rshift__ = _binary(operator.lshift), _binary(operator.rshift)
+    __lt__, __le__, __gt__, __ge__ = map(_binary, (operator.lt, operator.le, operator.gt, operator.ge))
+    equals, differs = _binary(operator.eq), _binary(operator.ne)
+
+    def __invert__(self) -> Value:
+        return self.g.call(operator.not_, self)
+
+    def __bool__(self) -> bool:
+        raise NotImplementedError("a compiled value has no truth at compile time")
+
+
+class Emitter:
+    def __init__(self, target: Target, unit: Unit | None = None, context: Any = None, builder: Any = None) -> None:
+        self.target, self.unit, self.context, self.builder = target, unit, context, builder
+        self.state: Any = None
+        self.leaves: Any = None  # set where the kernel has loaded a port's dense arrays itself
+
+    def _value(self, numba_type: Any, emit: Callable[[], Any]) -> Value:
+        return Value(self, numba_type, emit() if self.builder else None)
+
+    # Values.
+
+    def constant(self, value: Any) -> Value:
+        if isinstance(value, Value):
+            return value
+        if type(value) is tuple:
+            return self.compound([self.constant(item) for item in value])
+        numba_type = self.target.constant_type(value)
+        return self._value(numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), value))
+
+    def integer(self, value: int) -> Value:
+        return self.cast(self.constant(value), nb.int64)
+
+    def zero(self, type_: Type) -> Value:
+        return self.convert(self.constant(0), type_)
+
+    def type_of(self, value: Value) -> Type:
+        return from_numba(value.type)
+
+    def compound(self, fields: Sequence[Value], form: str = "tuple", names: tuple[str, ...] = (), tag: Any = None) -> Value:
+        numba_type = tuple_type([field.type for field in fields], form, names, tag)
+        return self._value(numba_type, lambda: self.context.make_tuple(self.builder, numba_type, [f.llvm for f in fields]))
+
+    def fields(self, value: Value) -> list[Value]:
+        extract = self.builder.extract_value if self.builder else lambda *_: None
+        return [Value(self, field, extract(value.llvm, i)) for i, field in enumerate(value.type)]
+
+    def scalars(self, value: Value) -> Iterator[Value]:
+        if isinstance(value.type, nb.BaseTuple):
+            for field in self.fields(value):
+                yield from self.scalars(field)
+        else:
+            yield value
+
+    def assemble(self, type_: Type, scalar: Callable[[Scalar], Value]) -> Value:
+        """Builds a value of a type, one number at a time."""
+        if isinstance(type_, Compound):
+            return self.compound([self.assemble(field, scalar) for field in type_.fields], type_.form, type_.names)
+        return self.convert(scalar(type_), type_)
+
+    def cast(self, value: Value, numba_type: Any) -> Value:
+        return self._value(numba_type, lambda: self.context.cast(self.builder, value.llvm, value.type, numba_type))
+
+    def convert(self, value: Value, type_: Type) -> Value:
+        """Casts number by number. One number fills every field of a compound."""
+        if isinstance(type_, Compound):
+            fields = self.fields(value) if isinstance(value.type, nb.BaseTuple) else [value] * len(type_.fields)
+            converted = [self.convert(field, to) for field, to in zip(fields, type_.fields, strict=True)]
+            return self.compound(converted, type_.form, type_.names)
+        if type_.kind == "b" and scalar_of(value.type) != types.BOOL:
+            return value.differs(0)
+        if type_.kind == "c" and isinstance(value.type, nb.Boolean):
+            value = self.cast(value, nb.uint8)
+        return self.cast(value, to_numba(type_))
+
+    def reinterpret(self, value: Value, scalar: Scalar) -> Value:
+        """The same bits as another type of the same size."""
+        numba_type = to_numba(scalar)
+        return self._value(numba_type, lambda: self.builder.bitcast(value.llvm, self.context.get_value_type(numba_type)))
+
+    # Calls.
+
+    def call(self, function: Any, *arguments: Any, **keywords: Value) -> Value:
+        """Calls a Python object, or a value that is a function, with the meaning that operators see."""
+        return rules.call(self, function, [*map(self.constant, arguments)], keywords)
+
+    def native(self, function: Any, *arguments: Value) -> Value:
+        """Calls with Numba's own meaning."""
+        strong = [strengthen(argument.type) for argument in arguments]
+        function_type, signature = self.target.resolve(self.target.substitute(function, strong), strong, {})
+
+        def emit() -> Any:
+            cast = [self.cast(argument, to).llvm for argument, to in zip(arguments, signature.args, strict=True)]
+            return self.context.get_function(function_type, signature)(self.builder, cast)
+
+        return self._value(signature.return_type, emit)
+
+    def invoke(self, function: Any, arguments: list[Value]) -> Value:
+        """Calls a function that the frontend has typed for these arguments."""
+        assert not self.builder or self.unit
+        return self._value(function.return_type, lambda: self.unit.call(self, function, [a.llvm for a in arguments]))  # type: ignore[union-attr]
+
+    # Control.
+
+    def unify(self, values: Sequence[Value]) -> list[Value]:
+        common = self.target.typing.unify_types(*(value.type for value in values))
+        if common is None:
+            raise Unsupported(f"{' and '.join(show(value.type) for value in values)} have no common type")
+        return [self.cast(value, common) for value in values]
+
+    def select(self, condition: Value, if_true: Any, if_false: Any) -> Value:
+        a, b = self.unify([self.constant(if_true), self.constant(if_false)])
+        if isinstance(a.type, nb.BaseTuple):  # by field, which vectorises
+            pairs = zip(self.fields(a), self.fields(b), strict=True)
+            fields = [self.select(condition, x, y) for x, y in pairs]
+            return self.cast(self.compound(fields), a.type)
+        return self._value(a.type, lambda: self.builder.select(condition.llvm, a.llvm, b.llvm))
+
+    def branch(self, condition: Value, if_true: Callable[[], Value], if_false: Callable[[], Value]) -> Value:
+        """Evaluates one side only. Both give the same type."""
+        if not self.builder:
+            return if_true()
+        ends = []
+        with self.builder.if_else(condition.llvm) as sides:
+            for side, emit in zip(sides, (if_true, if_false), strict=True):
+                with side:
+                    ends.append((emit(), self.builder.block))
+        merged = self.builder.phi(ends[0][0].llvm.type)
+        for value, block in ends:
+            merged.add_incoming(value.llvm, block)
+        return Value(self, ends[0][0].type, merged)
+
+    def when(self, condition: Value) -> Any:
+        return self.builder.if_then(condition.llvm)
+
+    def check(self, condition: Value, exception: type[Exception], message: str) -> None:
+        if self.builder:
+            with cgutils.if_unlikely(self.builder, self.builder.not_(condition.llvm)):
+                self.fail(exception, message)
+
+    def fail(self, exception: type[BaseException], message: str) -> None:
+        assert self.unit
+        self.builder.ret(I32(self.unit.status(exception, message)))
+
+    # Index arithmetic.
+
+    def below(self, index: Value, bound: Any) -> Value:
+        """`0 <= index < bound`"""
+        return self.native(operator.lt, self.cast(index, nb.uint64), self.cast(self.constant(bound), nb.uint64))
+
+    def multiply_high(self, a: Value, b: Value) -> Value:
+        product = self.builder.mul(self.builder.zext(a.llvm, I128), self.builder.zext(b.llvm, I128))
+        return Value(self, nb.int64, self.builder.trunc(self.builder.lshr(product, I128(64)), I64))
+
+    # Memory. An address is a plain LLVM pointer to bytes.
+
+    def advance(self, address: Any, offset: Value | int) -> Any:
+        return self.builder.gep(address, [I64(offset) if isinstance(offset, int) else offset.llvm], inbounds=True)
+
+    def load_word(self, llvm_type: Any, address: Any, align: int) -> Any:
+        return self.builder.load(self.builder.bitcast(address, llvm_type.as_pointer()), align=align)
+
+    def store_word(self, word: Any, address: Any, align: int) -> None:
+        self.builder.store(word, self.builder.bitcast(address, word.type.as_pointer()), align=align)
+
+    def in_state(self, offset: int) -> Any:
+        return self.advance(self.state, offset)
+
+    def state_integer(self, offset: int) -> Value:
+        return Value(self, nb.int64, self.load_word(I64, self.in_state(offset), 8))
+
+    def state_address(self, offset: int) -> Any:
+        return self.target.to_address(self.builder, self.state_integer(offset).llvm)
+
+    def leaf_address(self, leaf: int) -> Any:
+        return self.load_word(BYTES, self.advance(self.leaves, 8 * leaf), 8)
+
+    read, write, table = memory.read, memory.write, memory.table

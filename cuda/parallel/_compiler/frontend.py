@@ -1,0 +1,257 @@
+"""Numba's bytecode analysis and type inference, with our rules, and with captured values as an extra argument."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import inspect
+import linecache
+import operator
+import re
+import warnings
+from types import CellType, FunctionType, SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numba.core import analysis, compiler, errors, ir, ir_utils, typed_passes, typing, untyped_passes
+from numba.core import types as nb
+
+from .. import _types as types
+from .._errors import CompileError
+from .._kernel import staged
+from .._nodes import Unusable
+from . import containers, rules
+from .emitter import Emitter, Value
+from .numba_types import WEAK, Unsupported, show, strengthen, unify
+
+if TYPE_CHECKING:
+    from .target import Target
+
+CAPTURED = "$captured"
+ITERATE = ("getiter", enumerate, zip)
+
+
+class Typed(NamedTuple):
+    ir: Any
+    argument_types: tuple[Any, ...]
+    types: Any
+    return_type: Any
+    calls: Any
+
+
+class Captured(NamedTuple):
+    """Stands in a function's globals or cells for a field of its extra argument."""
+
+    field: int
+
+
+class TypingContext:
+    """The target's typing context, as seen by our functions alone. Numba's own functions keep Numba's rules."""
+
+    def __init__(self, target: Target, context: Any) -> None:
+        self._target, self._context, self._g = target, context, Emitter(target)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def _follow(self, emit: Any, *argument_types: Any) -> Any:
+        try:
+            return emit(*(Value(self._g, argument) for argument in argument_types))
+        except Unsupported as error:
+            raise errors.TypingError(str(error)) from None
+
+    def resolve_value_type(self, value: Any) -> Any:
+        constant = self._follow(lambda: self._g.constant(value)).type
+        return constant if isinstance(value, tuple) else nb.unliteral(constant)
+
+    def resolve_function_type(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        function = function if isinstance(function, nb.Type | str) else self._target.constant_type(function)
+
+        def result(callee: Value, *values: Value) -> Any:
+            if rules.applies(function, arguments, bool(keywords)):
+                named = dict(zip(keywords, values[len(arguments) :], strict=True))
+                return typing.signature(self._g.call(callee, *values[: len(arguments)], **named).type, *arguments)
+            if getattr(function, "typing_key", function) in ITERATE:  # a tuple of weak numbers yields weak numbers
+                tuples = [self._g.compound(self._g.unify(self._g.fields(v))) if _is_mixed(v.type) else v for v in values]
+                adapted = [value.type if isinstance(value.type, nb.BaseTuple) else strengthen(value.type) for value in tuples]
+                return self._target.resolve(function, adapted, {})[1]
+            strong = {name: strengthen(keyword) for name, keyword in keywords.items()}
+            return self._target.resolve(function, [*map(strengthen, arguments)], strong)[1]
+
+        return self._follow(result, function, *arguments, *keywords.values())
+
+    def resolve_static_getitem(self, value: Any, index: Any) -> Any:
+        if not isinstance(value, nb.BaseTuple):
+            return None
+        return typing.signature(self._follow(lambda base: self._g.call(operator.getitem, base, index), value).type)
+
+    def resolve_getattr(self, owner: Any, name: str) -> Any:
+        if containers.has_own_attributes(owner):
+            return self._follow(lambda base: containers.attribute(self._g, base, name), owner).type
+        return self._context.resolve_getattr(strengthen(owner), name)
+
+    def resolve_setitem(self, target: Any, index: Any, value: Any) -> Any:
+        if not getattr(target, "mutable", False):
+            raise errors.TypingError(f"an operator cannot change a {show(target)}: return a new value instead")
+        return self._context.resolve_setitem(target, strengthen(index), strengthen(value))
+
+    def resolve_static_setitem(self, target: Any, index: Any, value: Any) -> None:
+        return None
+
+    def unify_pairs(self, a: Any, b: Any) -> Any:
+        return unify(a, b, self._context.unify_pairs)
+
+    def unify_types(self, *candidates: Any) -> Any:
+        return functools.reduce(lambda a, b: None if a is None else self.unify_pairs(a, b), sorted(candidates, key=str))
+
+    def can_convert(self, source: Any, target: Any) -> Any:
+        return self._context.can_convert(strengthen(source), strengthen(target))
+
+
+def _is_mixed(numba_type: Any) -> bool:
+    return isinstance(numba_type, nb.Tuple) and len(numba_type) > 0
+
+
+@staged
+def _loop_variable(g: Emitter, item: Value, iterator: Value) -> Value:
+    """In Python a range yields Python's integers, which are weak."""
+    is_range = isinstance(iterator.type, nb.RangeIteratorType) and item.type == nb.int64
+    return g.cast(item, WEAK[types.WEAK_INT]) if is_range else item
+
+
+class Frontend:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.typed = functools.lru_cache(1024)(self._type)
+
+    def call_internal(self, g: Emitter, function: Any, arguments: list[Value]) -> Value:
+        """Calls one of this package's functions, whose globals are constants."""
+        try:
+            arguments = _bind(g, function, arguments, {})
+            return g.invoke(self.typed(function, tuple(argument.type for argument in arguments)), arguments)
+        except CompileError as error:
+            if str(error).startswith(function.__code__.co_filename):
+                raise Unsupported(str(error).splitlines()[-1].strip()) from error
+            raise
+
+    def call_closure(self, g: Emitter, closure: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+        """Calls a user's function. The last argument holds its captured values and defaults."""
+        function = FunctionType(closure.type.tag.code, {}, closure=tuple(CellType() for _ in closure.type.tag.cells))
+        captured = dict(zip(closure.type.names, g.fields(closure), strict=True))
+        defaults = {name[:-1]: value for name, value in captured.items() if name.endswith("=")}
+        try:
+            arguments = [*_bind(g, function, arguments, keywords, defaults), closure]
+        except Unsupported as error:
+            raise _compile_error(function, None, str(error)) from None
+        return g.invoke(self.typed(closure.type, tuple(argument.type for argument in arguments)), arguments)
+
+    def _type(self, function: Any, argument_types: tuple[Any, ...]) -> Typed:
+        is_closure = not isinstance(function, FunctionType)
+        function = self._rebuild(function) if is_closure else function
+        state = compiler.StateDict(args=argument_types, flags=compiler.Flags(), typemap=None, calltypes=None)
+        state.update(return_type=None, status=SimpleNamespace(can_fallback=False), locals={})
+        state.update(parfor_diagnostics=SimpleNamespace(replaced_fns={}))
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", errors.NumbaWarning)
+                state.func_ir = compiler.run_frontend(function)
+                state.func_id = state.func_ir.func_id
+                untyped_passes.InlineClosureLikes().run_pass(state)
+                _rewrite(state.func_ir, is_closure)
+                analysis.rewrite_semantic_constants(state.func_ir, argument_types)
+                analysis.dead_branch_prune(state.func_ir, argument_types)
+                untyped_passes.GenericRewrites().run_pass(state)
+                untyped_passes.ReconstructSSA().run_pass(state)
+                inferred = typed_passes.type_inference_stage(
+                    self.target.typing, self.target.context, state.func_ir, argument_types, None
+                )
+                state.typemap, state.return_type, state.calltypes = inferred[:3]
+                typed_passes.PreLowerStripPhis().run_pass(state)
+                typed_passes.IRLegalization().run_pass(state)
+        except RecursionError:
+            raise _compile_error(function, None, "recursion is not supported") from None
+        except (errors.NumbaError, errors.UnsupportedBytecodeError, NotImplementedError) as error:
+            raise explain(function, error) from None
+        return Typed(state.func_ir, argument_types, *inferred[:3])
+
+    def _rebuild(self, closure_type: Any) -> FunctionType:
+        """The user's function with a marker for each captured value. Constants stay, since Numba's passes use them."""
+        code = closure_type.tag
+        values = [self.target.constants.get(field, Captured(i)) for i, field in enumerate(closure_type)]
+        scope = dict(zip((name for name, _ in code.globals), values, strict=False))
+        cells = values[len(code.globals) : len(code.captures)]
+        return FunctionType(code.code, scope | {"__name__": __name__}, closure=tuple(map(CellType, cells)))
+
+
+def _bind(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None) -> list[Value]:
+    signature = inspect.signature(function)
+    parameters = [p.replace(default=(defaults or {}).get(p.name, p.default)) for p in signature.parameters.values()]
+    try:
+        bound = signature.replace(parameters=parameters).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise Unsupported(f"it is called with {len(arguments) + len(keywords)} argument(s): {error}") from None
+    bound.apply_defaults()
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        raise Unsupported("a ** parameter is not supported")
+    return [g.constant(argument) for argument in bound.arguments.values()]
+
+
+def _rewrite(function: Any, is_closure: bool) -> None:
+    """Reads captured values from the extra argument, weakens loop counters, and reduces each `raise` to its text."""
+    entry = function.blocks[min(function.blocks)]
+    captured = entry.scope.define(CAPTURED, entry.loc)
+    for block in function.blocks.values():
+        if isinstance(block.terminator, ir.Raise):
+            block.body = [_static_raise(function, block.terminator)]
+    for block in function.blocks.values():
+        body = []
+        for statement in block.body:
+            value = statement.value if isinstance(statement, ir.Assign) else None
+            if isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, Unusable):
+                raise errors.TypingError(value.value.replace("the captured ", ""), loc=statement.loc)
+            if isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, Captured):
+                statement.value = ir.Expr.static_getitem(captured, value.value.field, None, statement.loc)
+            elif isinstance(value, ir.Expr) and value.op == "pair_first":
+                callee, item = (block.scope.make_temp(statement.loc) for _ in range(2))
+                body.append(ir.Assign(ir.Global("_loop_variable", _loop_variable, statement.loc), callee, statement.loc))
+                body.append(ir.Assign(value, item, statement.loc))
+                iterator = function.get_definition(value.value).value
+                statement.value = ir.Expr.call(callee, [item, iterator], (), statement.loc)
+            body.append(statement)
+        block.body = body
+    if is_closure:
+        entry.prepend(ir.Assign(ir.Arg(CAPTURED, function.arg_count, entry.loc), captured, entry.loc))
+        function.arg_count += 1
+        function.arg_names = (*function.arg_names, CAPTURED)
+    function._definitions = ir_utils.build_definitions(function.blocks)
+
+
+def _static_raise(function: Any, statement: Any) -> Any:
+    """Text that is only known at run time is dropped, since a GPU cannot build it."""
+
+    def constant(variable: Any) -> Any:
+        return getattr(ir_utils.guard(ir_utils.get_definition, function, variable), "value", None)
+
+    raised = statement.exception and ir_utils.guard(ir_utils.get_definition, function, statement.exception)
+    is_call = isinstance(raised, ir.Expr) and raised.op == "call"
+    cls = constant(raised.func) if is_call else getattr(raised, "value", None)
+    text = [constant(argument) for argument in raised.args] if is_call else []
+    cls = cls if isinstance(cls, type) and issubclass(cls, BaseException) else builtins.RuntimeError
+    return ir.StaticRaise(cls, tuple(part for part in text if isinstance(part, str)), statement.loc)
+
+
+def explain(function: Any, error: Exception) -> CompileError:
+    """Keeps the one line of Numba's pages that gives the reason."""
+    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;]*m", "", str(error)).splitlines()]
+    reason = next((line for line in lines if line and not line.startswith("Failed in")), type(error).__name__)
+    line = getattr(getattr(error, "loc", None), "line", None)
+    if found := re.search(r"\.? ?Raised from .* \((\d+)\)", reason):
+        reason, line = reason[: found.start()], int(found[1])
+    reason = re.sub(r"Cannot unify (.*) for '([^.']*)[^']*'.*", r"`\2` gets types that do not mix: \1", reason)
+    return _compile_error(function, line, reason.replace("Can't unify return type from the following", "it returns unlike"))
+
+
+def _compile_error(function: Any, line: int | None, reason: str) -> CompileError:
+    code = function.__code__
+    line = line if line and line > 0 else code.co_firstlineno
+    source = linecache.getline(code.co_filename, line).strip() or code.co_name
+    return CompileError(f"{code.co_filename}:{line}: {source}\n    cannot compile {code.co_name}: {reason}")

@@ -1,0 +1,174 @@
+"""All contact with numba-cuda. A kernel's functions become LTO-IR, for the C library to link."""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from llvmlite import ir as llvm
+from numba.core import types as nb
+from numba.core.compiler_lock import global_compiler_lock as numba_lock
+
+from .._errors import CompileError, missing_gpu_dependency
+from .._kernel import SIGNATURES, Kernel
+from . import memory
+from .emitter import BYTES, I8, Emitter, Value
+from .frontend import Typed
+from .numba_types import Unsupported
+from .target import Code, Target, Unit, mangle
+
+CAPABILITY = (7, 5)  # IR for this links for every later architecture
+GLOBAL_MEMORY = 1
+# NumPy's functions that numba-cuda types but cannot compile.
+FROM_LIBDEVICE = "cbrt ceil copysign exp exp2 expm1 fabs floor fmod ldexp log1p nextafter rint sqrt trunc".split()  # noqa: SIM905
+I16, F32 = llvm.IntType(16), llvm.FloatType()
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    missing = object()
+    previous = vars(owner).get(name, missing)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        delattr(owner, name) if previous is missing else setattr(owner, name, previous)
+
+
+def _with_row_stack() -> Any:
+    """numba-cuda reads this name while it loads, and NumPy 2.5 removed it."""
+    return _replaced(np, "row_stack", vars(np).get("row_stack", lambda arrays: np.vstack(arrays)))
+
+
+try:
+    with _with_row_stack():
+        import numba_cuda  # noqa: F401 (Numba has an older `numba.cuda` of its own)
+        from numba.cuda import dispatcher, libdevice, lowering, utils
+        from numba.cuda.core import callconv, funcdesc, targetconfig
+        from numba.cuda.core.compiler_lock import global_compiler_lock
+        from numba.cuda.cudadrv import error as nvvm_error
+        from numba.cuda.cudadrv import nvvm
+        from numba.cuda.descriptor import cuda_target
+        from numba.cuda.flags import CUDAFlags
+except ImportError as error:
+    raise missing_gpu_dependency(error) from error
+
+
+class GpuTarget(Target):
+    def __init__(self, fastmath: bool, debug: bool) -> None:
+        self.options = {"fastmath": fastmath, "opt": 3}
+        self.flags = flags = CUDAFlags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model, flags.compute_capability, flags.lto = "numpy", CAPABILITY, True
+        flags.fastmath, flags.nvvm_options = fastmath, self.options
+        flags.debuginfo = flags.dbg_directives_only = debug
+        with self.session(), _with_row_stack():
+            shared = cuda_target.target_context
+            shared.refresh()
+            numpy_errors = callconv.create_error_model("numpy", shared)
+            context = shared.subtarget(error_model=numpy_errors, fastmath=flags.fastmath, enable_debuginfo=debug)
+            super().__init__(cuda_target.typing_context, context, lowering.CUDALower)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        # Numba compiles its own helpers for the current device, and there may be none.
+        device = SimpleNamespace(compute_capability=CAPABILITY)
+        with (
+            numba_lock,
+            global_compiler_lock,
+            utils.numba_target_override(),
+            targetconfig.ConfigStack().enter(self.flags),
+            _replaced(dispatcher, "get_current_device", lambda: device),
+        ):
+            yield
+
+    def describe(self, function: Typed) -> Any:
+        return funcdesc.PythonFunctionDescriptor.from_specialized_function(
+            *(function.ir, function.types, function.return_type, function.calls),
+            mangler=mangle,
+            inline=True,
+            noalias=False,
+            abi_tags=(),
+            call_conv=callconv.CUDACallConv(self.context),
+            abi_info={},
+        )
+
+    def library_for_function(self, unit: Unit) -> Any:
+        return self.context.codegen().create_library("function")  # one of these holds a single module
+
+    def substitute(self, function: Any, arguments: list[Any]) -> Any:
+        if not isinstance(function, np.ufunc):
+            return function
+        name = function.__name__
+        if name in ("exp", "sqrt") and isinstance(arguments[0], nb.Complex):
+            return getattr(cmath, name)
+        if name in FROM_LIBDEVICE:
+            return getattr(libdevice, name + "f" * all(argument == nb.float32 for argument in arguments))
+        try:
+            self.context.get_ufunc_info(function)
+        except KeyError:
+            raise Unsupported(f"`{name}` is not supported on a GPU") from None
+        return function
+
+    def to_address(self, builder: Any, integer: Any) -> Any:
+        return builder.addrspacecast(builder.inttoptr(integer, I8.as_pointer(GLOBAL_MEMORY)), BYTES)
+
+    def widen_half(self, builder: Any, bits: Any) -> Any:
+        return builder.asm(llvm.FunctionType(F32, [I16]), "cvt.f32.f16 $0, $1;", "=f,h", [bits], side_effect=False)
+
+    def narrow_half(self, builder: Any, value: Any) -> Any:
+        return builder.asm(llvm.FunctionType(I16, [F32]), "cvt.rn.f16.f32 $0, $1;", "=h,f", [value], side_effect=False)
+
+    def build(self, unit: Unit, kernel: Kernel, state_bytes: int) -> Code:
+        for name, (parameters, result) in SIGNATURES.items():
+            if hasattr(kernel, name):
+                kinds = [nb.int64 if kind == "index" else nb.voidptr for kind in ("state", *parameters)]
+                unit.export(f"cccl_{name}", kinds + [nb.voidptr] * bool(result), _body(kernel, name))
+        for library in unit.libraries:
+            unit.library.add_linking_library(library)
+        unit.library.add_ir_module(unit.module)
+        unit.library.finalize()
+        if unit.library._linking_files:
+            raise CompileError("the operator needs external CUDA code or Numba's allocator, which cannot be linked")
+        # NVVM drops a function that nothing has called yet, so callers go first.
+        callees_first = dict.fromkeys(module for library in unit.libraries for module in reversed(library.modules))
+        modules = [str(module) for module in (unit.module, *reversed(callees_first))]
+        # The linker refuses line information unless this flag merges by the same rule as NVRTC's.
+        modules = [module.replace('i32 2, !"Debug Info Version"', 'i32 1, !"Debug Info Version"') for module in modules]
+        text = "\n".join(modules)
+        unit.note_foreign_faults(text)
+        try:
+            return Code(nvvm.compile_ir(modules, **self.options, arch="compute_75", **{"gen-lto": None}), text, unit.faults, [])
+        except nvvm_error.NvvmSupportError as error:
+            raise missing_gpu_dependency(error) from error
+        except nvvm_error.NvvmError as error:
+            raise CompileError(f"the operator cannot be compiled for a GPU: {error}") from error
+
+
+def _body(kernel: Kernel, name: str) -> Any:
+    """Adapts a kernel's method to the C signature, in which values travel through pointers."""
+    parameters, result = SIGNATURES[name]
+    align = memory.word_alignment(kernel.value)
+
+    def body(g: Emitter, state: Value, *given: Value) -> None:
+        g.state, arguments = state.llvm, []
+        for kind, argument in zip(parameters, given, strict=False):
+            if kind == "leaves":
+                g.leaves = argument.llvm
+            else:
+                arguments.append(memory.read_words(g, kernel.value, argument.llvm, align) if kind == "value" else argument)
+        returned = getattr(kernel, name)(g, *arguments)
+        if result == "value":
+            memory.write_words(g, kernel.value, given[-1].llvm, align, returned)
+        elif result == "index":
+            g.write(memory.types.INT64, given[-1].llvm, 8, returned)
+
+    return body
+
+
+target = cache(GpuTarget)

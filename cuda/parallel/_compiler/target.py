@@ -1,0 +1,273 @@
+"""What the two targets share: types of constants, Numba's own rules, and lowering with ours."""
+
+from __future__ import annotations
+
+import operator
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from llvmlite import ir as llvm
+from numba.core import errors, ir, typing
+from numba.core import types as nb
+from numba.core.datamodel import models
+
+from .. import _types as types
+from .._errors import CompileError
+from .._kernel import Kernel, staged
+from .._nodes import Unusable
+from .._types import Type
+from . import containers, numba_types, rules
+from .emitter import BYTES, I32, I64, Emitter, Value
+from .frontend import Frontend, Typed, TypingContext, explain
+from .numba_types import WEAK, Fixed, Unsupported, from_numba, show, to_numba
+
+FIRST_STATUS = 1 << 30  # Numba's own codes are small
+NO_ALLOCATION = "an operator cannot create arrays, lists or strings: use numbers and tuples"
+
+
+class Code(NamedTuple):
+    binary: bytes
+    text: str  # the LLVM IR
+    faults: dict[str, list[str]]
+    imports: list[str]
+
+
+class Target:
+    context: Any
+    lowering: Any
+
+    def __init__(self, typing_context: Any, context: Any, lowering: Any) -> None:
+        self.numba_typing, self.context = typing_context, context
+        self.typing = TypingContext(self, typing_context)
+        self.lowering = type("Lowering", (Lowering, lowering), {})
+        self.frontend = Frontend(self)
+        self.constants: dict[Any, Any] = {}  # the object behind each constant's type
+        typing_context.refresh()
+        context.refresh()
+        manager = context.data_model_manager
+        for ours, theirs in numba_types.MODELS.items():
+            manager.register(ours, manager._handlers[theirs])
+        manager.register(numba_types.WeakFloat, lambda owner, _: owner[nb.float64])
+        manager.register(numba_types.Stored, lambda owner, stored: _bytes_model(owner, stored))
+
+    # What each target supplies.
+
+    def session(self) -> AbstractContextManager[Any]:
+        raise NotImplementedError
+
+    def describe(self, function: Typed) -> Any:
+        raise NotImplementedError
+
+    def library_for_function(self, unit: Unit) -> Any:
+        raise NotImplementedError
+
+    def build(self, unit: Unit, kernel: Kernel, state_bytes: int) -> Code:
+        raise NotImplementedError
+
+    def to_address(self, builder: Any, integer: Any) -> Any:
+        raise NotImplementedError
+
+    def widen_half(self, builder: Any, bits: Any) -> Any:
+        raise NotImplementedError
+
+    def narrow_half(self, builder: Any, value: Any) -> Any:
+        raise NotImplementedError
+
+    def substitute(self, function: Any, arguments: list[Any]) -> Any:
+        """The function by which this target knows one of NumPy's."""
+        return function
+
+    # Types.
+
+    def constant_type(self, value: Any) -> Any:
+        if type(value) in (float, complex):
+            return WEAK[types.WEAK_FLOAT if type(value) is float else types.WEAK_COMPLEX]
+        if type(value) is int and not -(2**63) <= value < 2**64:
+            raise Unsupported(f"{value} does not fit in 64 bits")
+        try:
+            if isinstance(value, ModuleType):
+                numba_type = nb.Module(value)
+            else:
+                numba_type = Fixed(value) if rules.is_ours(value) else nb.maybe_literal(value)
+            numba_type = numba_type or self.numba_typing.resolve_value_type(value)
+        except (ValueError, errors.NumbaError):
+            name = getattr(value, "__name__", type(value).__name__)
+            numba_type = Fixed(value := Unusable(f"`{name}` is not supported in an operator"))
+        if not numba_types.scalar_of(numba_type):
+            self.constants[numba_type] = value
+        return numba_type
+
+    def resolve(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> tuple[Any, Any]:
+        """Numba's own type and signature for a call."""
+        try:
+            known = function if isinstance(function, nb.Type | str) else self.numba_typing.resolve_value_type(function)
+            if signature := self.numba_typing.resolve_function_type(known, tuple(arguments), keywords):
+                return known, signature
+        except (ValueError, errors.NumbaError):
+            pass
+        name = getattr(getattr(function, "typing_key", function), "__name__", None) or str(function)
+        if name in ("array", "asarray", "empty", "zeros", "ones", "full", "eye"):
+            raise Unsupported(NO_ALLOCATION)
+        name = {"getiter": "iteration", "getitem": "indexing"}.get(name, f"`{name}`")
+        raise Unsupported(f"{name} is not supported for ({', '.join(map(show, arguments))})")
+
+    def returned(self, function: Type, arguments: tuple[Type, ...]) -> Type:
+        g = Emitter(self)
+        with self.session():
+            callee, *values = (Value(g, to_numba(type_, self.constant_type)) for type_ in (function, *arguments))
+            try:
+                return from_numba(g.call(callee, *values).type)
+            except Unsupported as error:
+                raise CompileError(str(error)) from None
+
+    def compile(self, kernel: Kernel, state_bytes: int) -> Code:
+        with self.session():
+            try:
+                return self.build(Unit(self), kernel, state_bytes)
+            except Unsupported as error:
+                raise CompileError(str(error)) from error
+
+
+def _bytes_model(manager: Any, stored: Any) -> Any:
+    return models.PrimitiveModel(manager, stored, llvm.ArrayType(llvm.IntType(8), stored.item.size))
+
+
+def mangle(name: str, *_: Any, uid: int, **__: Any) -> str:
+    """Keeps the user's names out of the symbols."""
+    return f"cccl_{uid}_{zlib.crc32(ascii(name).encode())}"
+
+
+def _enter(body: Any, *arguments: Any) -> None:
+    body(*arguments)
+
+
+class Unit:
+    """The functions of one program."""
+
+    kernel: Kernel
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.library = target.context.codegen().create_library("cccl")
+        self.module = self.library.create_ir_module("entries")
+        self.faults: dict[str, list[str]] = {}
+        self.libraries: list[Any] = []  # of the functions, callees first
+        self._lowered: dict[int, tuple[Typed, Any]] = {}
+
+    def status(self, exception: type[BaseException], message: str) -> int:
+        """A fault's number follows from its text, so it means the same in every program."""
+        kind = next(base for base in exception.__mro__ if base.__module__ == "builtins")
+        entry = [kind.__name__ if issubclass(kind, Exception) and "Unicode" not in kind.__name__ else "RuntimeError", message]
+        status = FIRST_STATUS | zlib.crc32(ascii(entry).encode()) % FIRST_STATUS
+        self.faults[str(status)] = entry
+        return status
+
+    def _lower(self, function: Typed) -> Any:
+        if id(function) not in self._lowered:
+            target = self.target
+            description = target.describe(function)
+            library = target.library_for_function(self)
+            with target.context.push_code_library(library):
+                lowering = target.lowering(target.context, library, description, function.ir, metadata={})
+                lowering.unit = self
+                try:
+                    lowering.lower()
+                except (errors.NumbaError, NotImplementedError, RuntimeError, KeyError, ValueError) as error:
+                    raise _lowering_error(function, lowering.loc, error) from error
+            self.libraries.append(library)
+            self._lowered[id(function)] = function, description
+        return self._lowered[id(function)][1]
+
+    def call(self, g: Emitter, function: Typed, arguments: list[Any]) -> Any:
+        signature = typing.signature(function.return_type, *function.argument_types)
+        return g.context.call_internal(g.builder, self._lower(function), signature, arguments)
+
+    def export(self, name: str, parameters: list[Any], body: Callable[..., Any]) -> None:
+        """Defines a C function that returns a status. Its parameters are 64-bit integers and pointers."""
+        body = staged(body)
+        body.returns = nb.none  # type: ignore[attr-defined]
+        inner = self.target.frontend.typed(_enter, (Fixed(body), nb.Tuple(parameters)))
+        description = self._lower(inner)
+        c_types = [I64 if parameter == nb.int64 else BYTES for parameter in parameters]
+        function = llvm.Function(self.module, llvm.FunctionType(I32, c_types), name)
+        function.attributes.add("alwaysinline")
+        builder, context = llvm.IRBuilder(function.append_basic_block()), self.target.context
+        convention = getattr(description, "call_conv", None) or context.call_conv
+        callee_type = convention.get_function_type(nb.none, inner.argument_types)
+        callee = llvm.Function(self.module, callee_type, description.mangled_name)
+        arguments = [context.get_dummy_value(), context.make_tuple(builder, inner.argument_types[1], function.args)]
+        status, _ = convention.call_function(builder, callee, nb.none, inner.argument_types, arguments)
+        code = builder.select(builder.icmp_signed(">", status.code, I32(0)), status.code, I32(1))
+        builder.ret(builder.select(status.is_error, code, I32(0)))
+
+    def note_foreign_faults(self, text: str) -> None:
+        """Numba's own code may fail too, as `range` does on a step of zero."""
+        if any(int(status) < FIRST_STATUS for status in re.findall(r"ret i32 ([1-9]\d*)", text)):
+            self.faults["1"] = ["RuntimeError", "the operator raised an exception"]
+
+
+def _lowering_error(function: Typed, place: Any, error: Exception) -> CompileError:
+    if "NRT required" in str(error):
+        error = errors.TypingError(NO_ALLOCATION)
+    error.loc = place  # type: ignore[attr-defined]
+    return explain(function.ir.func_id.func, error)
+
+
+class Lowering:
+    """Mixed into each target's lowering. It gives the code for all that TypingContext typed by our rules."""
+
+    unit: Unit
+    context: Any
+    builder: Any
+    typeof: Any
+    loadvar: Any
+
+    def _emitter(self) -> Emitter:
+        return Emitter(self.unit.target, self.unit, self.context, self.builder)
+
+    def lower_assign(self, numba_type: Any, statement: Any) -> Any:
+        value = statement.value
+        if isinstance(value, ir.Const | ir.Global | ir.FreeVar) and type(value.value) in (tuple, float, complex):
+            g = self._emitter()
+            return g.cast(g.constant(value.value), numba_type).llvm
+        return super().lower_assign(numba_type, statement)  # type: ignore[misc]
+
+    def lower_expr(self, numba_type: Any, expression: Any) -> Any:
+        g = self._emitter()
+        result = self._by_our_rules(g, expression)
+        return super().lower_expr(numba_type, expression) if result is None else g.cast(result, numba_type).llvm  # type: ignore[misc]
+
+    def _by_our_rules(self, g: Emitter, expression: Any) -> Value | None:
+        def read(variable: Any) -> Value:
+            return Value(g, self.typeof(variable.name), self.loadvar(variable.name))
+
+        operation, keywords = expression.op, {}
+        if operation == "getattr":
+            base = read(expression.value)
+            return containers.attribute(g, base, expression.attr) if containers.has_own_attributes(base.type) else None
+        if operation in ("getitem", "static_getitem"):
+            base = read(expression.value)
+            if operation == "static_getitem" and isinstance(base.type, nb.BaseTuple):
+                return g.call(operator.getitem, base, expression.index)
+            return g.call(operator.getitem, base, read(expression.index if operation == "getitem" else expression.index_var))
+        if operation in ("binop", "inplace_binop"):
+            function, arguments = g.constant(expression.fn), [read(expression.lhs), read(expression.rhs)]
+        elif operation == "unary":
+            function, arguments = g.constant(expression.fn), [read(expression.value)]
+        elif operation == "call":
+            function, arguments = read(expression.func), [*map(read, expression.args)]
+            arguments += g.fields(read(expression.vararg)) if expression.vararg else []
+            keywords = {name: read(variable) for name, variable in expression.kws}
+        else:
+            return None
+        if not rules.applies(function.type, [argument.type for argument in arguments], bool(keywords)):
+            return None
+        return g.call(function, *arguments, **keywords)
+
+    def return_exception(self, exception: Any, exc_args: Any = None, loc: Any = None) -> None:
+        text = f": {', '.join(map(str, exc_args))}" if exc_args else ""
+        self._emitter().fail(exception, f"the operator raised {exception.__name__}{text}")

@@ -1,0 +1,86 @@
+"""Results on a GPU, for callers whose own library we cannot allocate from."""
+
+import ctypes
+import math
+import weakref
+from typing import Any
+
+import numpy as np
+
+from . import _bindings
+from ._errors import missing_gpu_dependency
+
+LEGACY_STREAM = 1
+
+
+def strided_view_class() -> Any:
+    try:
+        from cuda.core.utils import StridedMemoryView
+    except ImportError as error:
+        raise missing_gpu_dependency(error) from error
+    return StridedMemoryView
+
+
+class DeviceArray:
+    """A result on a GPU, when the call had no CuPy, PyTorch, JAX or Numba array to take after.
+
+    Hand it to a library without a copy (`cupy.asarray(r)`, `torch.from_dlpack(r)`), or copy it to the host with
+    `r.get()`, `np.asarray(r)` or `r.item()`. It is ordered on the legacy default stream.
+
+    >>> int(par.reduce(par.CountingIterator(1), np.add, num_items=4))
+    10
+    """
+
+    __module__ = "cuda.parallel"
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int, stream: int) -> None:
+        self.shape, self.dtype, self.device = shape, dtype, device
+        self.nbytes = math.prod(shape) * dtype.itemsize
+        library, memory = _bindings.get_bindings(), ctypes.c_void_p()
+        _bindings.check(library.cccl_allocate(device, stream, self.nbytes, memory))
+        self.address = memory.value or 0
+        weakref.finalize(self, library.cccl_free, device, LEGACY_STREAM, memory).atexit = False
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        layout = {"shape": self.shape, "typestr": self.dtype.str, "descr": self.dtype.descr, "strides": None}
+        return {**layout, "data": (self.address, False), "stream": LEGACY_STREAM, "version": 3}
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return 2, self.device
+
+    def __dlpack__(self, *, stream: int | None = None, **options: Any) -> Any:
+        view_class = strided_view_class()
+        from cuda.core import Buffer
+
+        if stream not in (None, -1):
+            _bindings.check(_bindings.get_bindings().cccl_stream_wait(self.device, stream, LEGACY_STREAM))
+        buffer = Buffer.from_handle(self.address, max(self.nbytes, 1), owner=self)
+        return view_class.from_buffer(buffer, self.shape, dtype=self.dtype).__dlpack__(**options)
+
+    def get(self) -> np.ndarray[Any, Any]:
+        """Waits for the result and copies it to the host."""
+        host = np.empty(self.shape, self.dtype)
+        copy = _bindings.get_bindings().cccl_copy_to_host
+        _bindings.check(copy(self.device, LEGACY_STREAM, host.ctypes.data, self.address, host.nbytes))
+        return host
+
+    def item(self) -> Any:
+        return self.get().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False:
+            raise ValueError("an array on a GPU cannot become a NumPy array without a copy")
+        return np.asarray(self.get(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.get())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({self.get()}, dtype={self.dtype}, device={self.device})"

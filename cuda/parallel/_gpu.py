@@ -1,0 +1,123 @@
+"""The GPU target: finds a kernel's machine code in the cache, or has Numba and the C library build it."""
+
+from __future__ import annotations
+
+import ctypes
+import re
+import threading
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from . import _bindings, _cache, _debug, _faults
+from . import _types as types
+from ._bindings import Bytes, check, get_bindings
+from ._errors import CudaError, missing_gpu_dependency
+from ._kernel import Kernel, Port, Program
+from ._storage import HOST
+
+if TYPE_CHECKING:
+    from ._compiler.target import Target
+
+Compiler = Any
+SHARED_WORDS = 4  # values up to this size share one unit of warp_cub.cuh
+
+
+@cache
+def has_gpu() -> bool:
+    try:
+        _bindings.query_int("cccl_device_arch", 0)
+    except CudaError:
+        return False
+    return True
+
+
+def default_device() -> int:
+    return _bindings.query_int("cccl_current_device") if has_gpu() else HOST
+
+
+@cache
+def arch_of(device: int) -> int:
+    _faults.devices.add(device)
+    return _bindings.query_int("cccl_device_arch", device)
+
+
+def parse_arch(name: str) -> int:
+    if not (isinstance(name, str) and (match := re.fullmatch(r"sm_([1-9]\d{1,2})", name)) and int(match[1]) >= 75):
+        raise ValueError(f"the architecture is {name!r}: expected 'sm_75' or later, such as 'sm_90'")
+    return int(match[1])
+
+
+@cache
+def load_compilers() -> tuple[str, str]:
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        nvrtc, linker = (str(load_nvidia_dynamic_lib(name).abs_path) for name in ("nvrtc", "nvJitLink"))
+    except (ImportError, RuntimeError) as error:
+        raise missing_gpu_dependency(str(error).splitlines()[0]) from error
+    check(get_bindings().cccl_load_compilers(nvrtc.encode(), linker.encode()))
+    return nvrtc, linker
+
+
+def _warp_ir(words: int) -> bytes:
+    def compile_() -> _cache.Entry:
+        source, ir = f"#define CCCL_WORDS {words}\n#include <cccl_parallel/warp_cub.cuh>".encode(), Bytes()
+        check(get_bindings().cccl_compile(source, _bindings.null_terminated(_bindings.get_paths()), ir))
+        return None, ir.copy()
+
+    return _cache.cached(("warp", words), compile_)[1]
+
+
+@cache
+def _head_start() -> threading.Thread:
+    """CUB takes about as long to parse as Numba takes to load, so do both at once."""
+
+    def compile_() -> None:
+        with suppress(CudaError):  # the build that needs it will raise
+            _warp_ir(SHARED_WORDS)
+
+    load_compilers()
+    thread = threading.Thread(target=compile_, name="cuda.parallel warp_cub")
+    thread.start()
+    return thread
+
+
+def compiler(fastmath: bool = False, debug: bool = False) -> Target:
+    _head_start()
+    from ._compiler import gpu
+
+    return gpu.target(fastmath, debug)
+
+
+def _port(port: Port | None) -> _bindings.Port:
+    leaves = port.leaves if port else ()
+    return _bindings.Port((_bindings.Leaf * len(leaves))(*leaves), len(leaves))
+
+
+def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
+    """The program's owner is its cubin."""
+    library, handle = get_bindings(), ctypes.c_void_p()
+    wide, narrow = types.word_counts(kernel.value)
+    request = _bindings.Build(arch, state_bytes, wide, narrow, kernel.commutative, kernel.fastmath, debug)
+    request.input, request.output = _port(kernel.input), _port(kernel.output)
+    create = getattr(library, f"cccl_device_{kernel.algorithm}_build")
+
+    def compile_() -> _cache.Entry:
+        code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
+        _head_start().join()
+        warp_ir = _warp_ir(max(2 * wide + narrow, SHARED_WORDS))
+        request.include_flags = _bindings.null_terminated(_bindings.get_paths())
+        request.operators, request.warp_ir = Bytes.borrow(code.binary), Bytes.borrow(warp_ir)
+        check(create(handle, request))
+        source, cubin = Bytes(), Bytes()
+        check(library.cccl_program_code(handle, source, cubin))
+        if debug:
+            _debug.keep_sources(kernel, {".cu": source.copy().decode(), ".ll": code.text})
+        return code.faults, cubin.copy()
+
+    faults, cubin = compile_() if debug else _cache.cached(("gpu", arch, state_bytes, kernel.key), compile_)
+    if not handle:
+        request.cubin = Bytes.borrow(cubin)
+        check(create(handle, request))
+    return Program(getattr(library, f"cccl_device_{kernel.algorithm}"), handle.value or 0, faults, cubin)

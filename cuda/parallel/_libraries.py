@@ -1,0 +1,270 @@
+"""The array libraries: how to read their arrays, allocate results, and find their streams. None is imported for us."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from . import _bindings
+from . import _types as types
+from ._device_array import LEGACY_STREAM, DeviceArray, strided_view_class
+from ._layout import Shape
+from ._nodes import Description, refused
+from ._storage import HOST, array
+from ._types import Type
+
+Values = list[Any]
+DLPACK_HOST, DLPACK_GPU = (1, 3), (2, 13)  # plain and pinned; plain and managed
+
+
+class Library:
+    """NumPy, and the defaults for the others."""
+
+    name = "NumPy"
+    counts_strides_in_items = False
+    has_records = True
+    has_stream = True  # whether work on its arrays may be pending
+    frees_early = False  # whether it may reuse an array's memory while another library's stream still reads it
+    publish: Callable[[Any], Any] | None = None  # turns what `allocator` made into the library's own array
+
+    def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
+        """Returns a function of the stream."""
+        dtype = types.to_dtype(type_)
+        return lambda stream: np.empty(shape, dtype)
+
+    @staticmethod
+    def address(array: Any) -> int:
+        # `data` is the first field of a PyArrayObject, in NumPy's stable ABI. `array.ctypes` is ten times slower.
+        return _word_at(id(array) + _OBJECT_HEADER).value
+
+    def current_stream(self, device: int) -> int:
+        return 0
+
+    def allocating_for(self, stream: int, device: int) -> Any:
+        return contextlib.nullcontext()
+
+    def __reduce__(self) -> Any:
+        return Library, ()  # only a plan's samples are pickled, and they stand for any library
+
+
+_word_at, _OBJECT_HEADER = ctypes.c_size_t.from_address, object.__basicsize__
+NUMPY = Library()
+
+
+def _read_numpy(x: np.ndarray[Any, Any], values: Values) -> Description:
+    values.append(_word_at(id(x) + _OBJECT_HEADER).value)
+    return array, NUMPY, x.dtype, x.shape, x.strides, HOST, 0, not x.flags.writeable
+
+
+def _refuse_masked(x: Any, values: Values) -> Description:
+    return refused, "is a masked array, whose mask would be ignored: pass x.compressed() or x.filled(value)"
+
+
+class CuPy(Library):
+    name = "CuPy"
+
+    def __init__(self) -> None:
+        self.cupy = sys.modules["cupy"]
+        get_stream = self.cupy.cuda.get_current_stream
+        self.current_stream = lambda device: get_stream(device).ptr  # type: ignore[method-assign]
+
+    def read(self, x: Any, values: Values) -> Description:
+        data = x.data
+        values.append(address := data.ptr)
+        return array, self, x.dtype, x.shape, x.strides, data.device_id, address & 7
+
+    def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
+        cupy, dtype = self.cupy, types.to_dtype(type_)
+        ndarray, get_device = cupy.ndarray, cupy.cuda.runtime.getDevice
+
+        def allocate(stream: int) -> Any:
+            if get_device() == device:
+                return ndarray(shape, dtype)
+            with cupy.cuda.Device(device):
+                return ndarray(shape, dtype)
+
+        return allocate
+
+    @staticmethod
+    def address(array: Any) -> int:
+        return array.data.ptr  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def allocating_for(self, stream: int, device: int) -> Any:
+        cuda = self.cupy.cuda
+        with cuda.Device(device):
+            # CuPy 14 renamed the way to wrap a stream.
+            wrap = getattr(cuda.Stream, "from_external", None)
+            with wrap(_StreamHandle(stream)) if wrap else cuda.ExternalStream(stream, device):
+                yield
+
+
+class _StreamHandle(int):
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, int(self)
+
+
+class Torch(Library):
+    name = "PyTorch"
+    counts_strides_in_items = True
+    has_records = False
+
+    def __init__(self) -> None:
+        self.torch = torch = sys.modules["torch"]
+        self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
+        self.current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # type: ignore[assignment]
+
+    def read(self, x: Any, values: Values) -> Description:
+        if x.requires_grad and self.torch.is_grad_enabled():
+            return refused, "needs a gradient, which this call would not record: pass x.detach()"
+        dtype = x.dtype
+        if x.is_neg() or (dtype.is_complex and x.is_conj()):
+            return refused, "is a lazily negated or conjugated tensor: pass x.resolve_conj().resolve_neg()"
+        device = x.get_device()
+        if not (x.is_cuda or x.is_cpu):
+            return refused, f"is on the device {x.device}: expected the CPU or a CUDA GPU"
+        try:
+            strides, address = x.stride(), x.data_ptr()
+        except RuntimeError:
+            return refused, "is a sparse, nested or traced tensor: expected a dense one"
+        values.append(address)
+        return array, self, dtype, x.shape, strides, device, address & 7
+
+    def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
+        torch = self.torch
+        place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
+        empty, dtype = torch.empty, getattr(torch, type_.name)
+        return lambda stream: empty(shape, dtype=dtype, device=place)
+
+    def allocating_for(self, stream: int, device: int) -> Any:
+        cuda = self.torch.cuda
+        return cuda.stream(cuda.ExternalStream(stream, device) if stream > LEGACY_STREAM else cuda.default_stream(device))
+
+
+class Foreign(Library):
+    """A library that we know through a protocol. Results are our own arrays, converted if it says how."""
+
+    def __init__(self, name: str, stream: int | None, frees_early: bool, publish: Callable[[Any], Any] | None) -> None:
+        self.name, self.stream, self.frees_early, self.publish = name, stream or 0, frees_early, publish
+        self.has_stream = stream is not None
+
+    def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
+        if device == HOST:
+            return super().allocator(shape, type_, device)
+        return partial(DeviceArray, shape, types.to_dtype(type_), device)
+
+    @staticmethod
+    def address(array: Any) -> int:
+        return array.address if type(array) is DeviceArray else NUMPY.address(array)
+
+    def current_stream(self, device: int) -> int:
+        return self.stream
+
+
+def _to_jax(result: Any) -> Any:
+    jax = sys.modules["jax"]
+    with jax.enable_x64(True):  # or JAX would cut 64-bit results down to 32
+        return jax.device_put(result, jax.devices("cpu")[0]) if isinstance(result, np.ndarray) else jax.dlpack.from_dlpack(result)
+
+
+def _to_numba(result: Any) -> Any:
+    return sys.modules["numba.cuda"].as_cuda_array(result, sync=False)
+
+
+@lru_cache(256)
+def _foreign(cls: type, stream: int | None, namespace: Any, by_dlpack: bool) -> Foreign:
+    package = cls.__module__.partition(".")[0]
+    publish = {"jax": _to_jax, "jaxlib": _to_jax, "numba": _to_numba, "numba_cuda": _to_numba}.get(package)
+    return Foreign(cls.__name__, stream, by_dlpack, publish or getattr(namespace, "from_dlpack", None))
+
+
+NO_LIBRARY = Foreign("no array", None, False, None)
+
+
+class OwnedAddress(int):
+    """An address that keeps its memory alive for as long as the call's values are."""
+
+    owner: Any
+
+
+def _owned(address: int, owner: Any) -> OwnedAddress:
+    result = OwnedAddress(address)
+    result.owner = owner
+    return result
+
+
+def read_by_protocol(x: Any, values: Values) -> Description | None:
+    cls = type(x)
+    is_jax = cls.__module__.startswith("jax")
+    namespace = x.__array_namespace__() if hasattr(cls, "__array_namespace__") else None
+    if is_jax and not hasattr(cls, "unsafe_buffer_pointer"):
+        return refused, "is a value that JAX is tracing: expected a concrete array"
+    if not is_jax and (interface := getattr(x, "__cuda_array_interface__", None)):
+        return _read_interface(x, interface, namespace, values)
+    place = x.__dlpack_device__()[0] if hasattr(cls, "__dlpack_device__") else None
+    if place in DLPACK_GPU:
+        view = strided_view_class().from_dlpack(x, stream_ptr=LEGACY_STREAM)
+        values.append(_owned(view.ptr, view))
+        strides = view.strides and tuple(stride * view.dtype.itemsize for stride in view.strides)
+        library = _foreign(cls, LEGACY_STREAM, namespace, True)
+        return array, library, view.dtype, view.shape, strides, view.device_id, view.ptr & 7, is_jax or view.readonly
+    if place is not None and place not in DLPACK_HOST:
+        return refused, f"is on a device of DLPack type {int(place)}: expected the CPU or a CUDA GPU"
+    if hasattr(cls, "__array__") or hasattr(x, "__array_interface__") or cls.__name__ in ("memoryview", "array"):
+        host = np.asarray(x)
+    elif place:
+        host = np.from_dlpack(x)
+    else:
+        return None
+    values.append(_owned(NUMPY.address(host), host))
+    # Writing to a copy would lose the result.
+    is_copy = hasattr(cls, "__array__") and host.size > 0 and not np.may_share_memory(host, np.asarray(x))
+    read_only = is_jax or is_copy or not host.flags.writeable
+    return array, _foreign(cls, None, namespace, False), host.dtype, host.shape, host.strides, HOST, 0, read_only
+
+
+def _read_interface(x: Any, interface: dict[str, Any], namespace: Any, values: Values) -> Description:
+    if interface.get("mask") is not None:
+        return _refuse_masked(x, values)
+    address, read_only = interface["data"]
+    dtype = np.dtype(interface["typestr"])
+    if dtype.kind == "V":
+        own = getattr(x, "dtype", None)
+        dtype = own if isinstance(own, np.dtype) else np.lib.format.descr_to_dtype(interface.get("descr", dtype.str))
+    values.append(address or 0)
+    device = _bindings.query_int("cccl_pointer_device", address) if address else _bindings.query_int("cccl_current_device")
+    library = _foreign(type(x), interface.get("stream"), namespace, False)
+    strides = interface.get("strides")
+    return array, library, dtype, tuple(interface["shape"]), strides and tuple(strides), device, values[-1] & 7, read_only
+
+
+@cache
+def _instance(library: type[Library]) -> Any:
+    return library()
+
+
+def reader_for(cls: type) -> Callable[[Any, Values], Description] | None:
+    """The fast readers, which use a library's own attributes: building a protocol's record costs more than a launch."""
+    if issubclass(cls, np.ndarray):
+        return _refuse_masked if hasattr(cls, "mask") else _read_numpy
+    for module, base, library in (("cupy", "ndarray", CuPy), ("torch", "Tensor", Torch)):
+        if issubclass(cls, getattr(sys.modules.get(module), base, ())):
+            return _instance(library).read  # type: ignore[no-any-return]
+    return None
+
+
+def stream_handle(stream: Any) -> int:
+    if type(stream) is int and stream >= 0:
+        return stream
+    if protocol := getattr(stream, "__cuda_stream__", None):
+        return int((protocol() if callable(protocol) else protocol)[1])
+    for attribute in ("ptr", "cuda_stream", "handle"):  # CuPy, PyTorch, Numba
+        if (handle := getattr(stream, attribute, None)) is not None:
+            return int(getattr(handle, "value", handle) or 0)
+    raise TypeError(f"stream is {stream!r}: expected a library's stream, an object with __cuda_stream__, or its handle")

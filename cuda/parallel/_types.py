@@ -1,0 +1,217 @@
+"""The types of items, accumulators and captured values. Their reprs are parts of cache keys."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+MOST_VALUE_BYTES = 512
+MOST_NESTING = 32
+
+
+class Scalar(NamedTuple):
+    name: str
+    kind: str  # one of "biufc", as in NumPy
+    size: int
+    swapped: bool = False
+
+    @property
+    def weak(self) -> bool:
+        return self.name in ("int", "float", "complex")
+
+    def __str__(self) -> str:
+        return f"Python {self.name}" if self.weak else self.name
+
+
+class Compound(NamedTuple):
+    """A tuple, a named tuple, a record or one axis of a sub-array; or a function, with what it has captured."""
+
+    form: str  # "tuple", "named", "record", "array", "function" or "partial"
+    fields: tuple[Type, ...]
+    names: tuple[str, ...] = ()
+    tag: Any = None  # a function's Code
+    offsets: tuple[int, ...] = ()  # the layout in memory, where there is one
+    size: int = 0
+
+    def __str__(self) -> str:
+        if self.form == "array":
+            return f"{next(scalars(self))}{list(array_shape(self))}" if len(set(scalars(self))) == 1 else "array"
+        if self.form in ("function", "partial"):
+            return "function"
+        labels = [f"{name}: " for name in self.names] or [""] * len(self.fields)
+        return "(" + ", ".join(f"{label}{field}" for label, field in zip(labels, self.fields, strict=True)) + ")"
+
+
+class Table(NamedTuple):
+    """An array that an operator has captured."""
+
+    item: Type
+    ndim: int
+    align: int
+
+
+class Constant(NamedTuple):
+    """Something fixed when code is compiled, such as `math.exp` or a string."""
+
+    name: str
+    value: Any
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+Type = Any  # a Scalar, a Compound, a Table or a Constant
+
+_NUMPY_NAMES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
+SCALARS = {name: Scalar(name, np.dtype(name).kind, np.dtype(name).itemsize) for name in _NUMPY_NAMES.split()}
+SCALARS["bfloat16"] = Scalar("bfloat16", "f", 2)
+BOOL, UINT8, INT64, UINT64 = SCALARS["bool"], SCALARS["uint8"], SCALARS["int64"], SCALARS["uint64"]
+FLOAT32, FLOAT64 = SCALARS["float32"], SCALARS["float64"]
+WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX = Scalar("int", "i", 8), Scalar("float", "f", 8), Scalar("complex", "c", 16)
+RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+# So that a result can come back as the class that the user's operator names.
+named_classes: dict[tuple[str, ...], Any] = {}
+
+
+def named_class(names: tuple[str, ...]) -> Any:
+    return named_classes.get(names) or named_classes.setdefault(names, collections.namedtuple("Result", names))  # type: ignore[misc]
+
+
+@lru_cache(256)
+def from_dtype(dtype: np.dtype[Any]) -> Type:
+    """Raises TypeError for a dtype that has no place in a kernel."""
+    if dtype.names or dtype.subdtype:
+        if dtype.itemsize > 1 << 16:
+            raise TypeError(f"an item of {dtype.itemsize} bytes is too large")
+        if dtype.subdtype:
+            return array_of(from_dtype(dtype.subdtype[0]), dtype.subdtype[1])
+        assert dtype.names and dtype.fields
+        fields, offsets = zip(*(dtype.fields[name][:2] for name in dtype.names), strict=True)
+        return Compound("record", tuple(map(from_dtype, fields)), dtype.names, None, offsets, dtype.itemsize)
+    if dtype.name not in SCALARS:
+        raise TypeError(f"dtype {dtype} is not supported: expected bool, integers, floats, complex or records of them")
+    return SCALARS[dtype.name]._replace(swapped=not dtype.isnative)
+
+
+def from_any_dtype(dtype: Any) -> Type:
+    """Reads a dtype of NumPy or PyTorch, or a tuple of them."""
+    if isinstance(dtype, tuple) and not isinstance(dtype[-1], int) and np.asarray(dtype[-1]).dtype.kind != "i":
+        return Compound("tuple", tuple(map(from_any_dtype, dtype)))
+    if type(dtype).__module__ == "torch":
+        dtype = str(dtype).removeprefix("torch.")
+    return SCALARS[dtype] if isinstance(dtype, str) and dtype in SCALARS else from_dtype(np.dtype(dtype))
+
+
+def to_dtype(type_: Type) -> np.dtype[Any]:
+    if type_ == SCALARS["bfloat16"]:
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    if isinstance(type_, Scalar):
+        return np.dtype(type_.name).newbyteorder("S") if type_.swapped else np.dtype(type_.name)
+    if type_.form == "array":
+        return np.dtype((to_dtype(array_item(type_)), array_shape(type_)))
+    names = type_.names or tuple(f"f{i}" for i in range(len(type_.fields)))
+    layout: Any = {"offsets": type_.offsets, "itemsize": type_.size} if type_.offsets else {"aligned": True}
+    return np.dtype({"names": names, "formats": [to_dtype(field) for field in type_.fields], **layout})
+
+
+def array_of(item: Type, shape: Sequence[int]) -> Type:
+    for extent in reversed(shape):
+        offsets = tuple(i * item.size for i in range(extent))
+        item = Compound("array", (item,) * extent, (), None, offsets, extent * item.size)
+    return item
+
+
+def array_shape(type_: Type) -> tuple[int, ...]:
+    is_array = isinstance(type_, Compound) and type_.form == "array"
+    return (len(type_.fields), *array_shape(type_.fields[0])) if is_array else ()
+
+
+def array_item(type_: Type) -> Type:
+    return array_item(type_.fields[0]) if array_shape(type_) else type_
+
+
+def tuple_shape(type_: Type) -> tuple[int, ...]:
+    """The shape of the array that a value would fill, whether it is a sub-array or nested tuples."""
+    if isinstance(type_, Scalar) or type_.form == "record":
+        return ()
+    inner = {tuple_shape(field) for field in type_.fields}
+    return (len(type_.fields), *inner.pop()) if len(inner) == 1 else ()
+
+
+def scalars(type_: Type) -> Iterator[Scalar]:
+    if isinstance(type_, Compound):
+        for field in type_.fields:
+            yield from scalars(field)
+    else:
+        yield type_
+
+
+def with_fields(type_: Compound, fields: Sequence[Type]) -> Compound:
+    """The layout in memory survives only if the fields do."""
+    return type_ if tuple(fields) == type_.fields else Compound(type_.form, tuple(fields), type_.names, type_.tag)
+
+
+def map_scalars(function: Callable[[Scalar], Scalar], type_: Type) -> Type:
+    if isinstance(type_, Compound):
+        return with_fields(type_, [map_scalars(function, field) for field in type_.fields])
+    return function(type_) if isinstance(type_, Scalar) else type_
+
+
+def native(type_: Type) -> Type:
+    return map_scalars(lambda scalar: scalar._replace(swapped=False), type_)
+
+
+@lru_cache(256)
+def loaded(type_: Type) -> Type:
+    """What an operator sees of a stored type: the native byte order, and 16-bit floats widened."""
+    return map_scalars(lambda scalar: FLOAT32 if (scalar.kind, scalar.size) == ("f", 2) else scalar, native(type_))
+
+
+def strong(type_: Type) -> Type:
+    return map_scalars(lambda s: SCALARS[f"{s.name}{8 * s.size}"] if s.weak else s, type_)
+
+
+def alignment(type_: Type) -> int:
+    return max((scalar.size // 2 if scalar.kind == "c" else scalar.size for scalar in scalars(type_)), default=1)
+
+
+def has_gaps(type_: Type) -> bool:
+    return bool(sum(scalar.size for scalar in scalars(type_)) != type_.size)
+
+
+def word_counts(type_: Type) -> tuple[int, int]:
+    """How many 64-bit and 32-bit words a kernel holds a value in. Each real number has a word to itself."""
+    counts = [0, 0]
+    for scalar in scalars(type_):
+        counts[alignment(scalar) < 8] += 2 if scalar.kind == "c" else 1
+    return counts[0], counts[1]
+
+
+def slot_bytes(type_: Type) -> int:
+    wide, narrow = word_counts(type_)
+    return 8 * wide + 4 * narrow
+
+
+def check_value(type_: Type, what: str) -> None:
+    leaves = list(scalars(type_))
+    if not leaves or not all(isinstance(leaf, Scalar) for leaf in leaves):
+        raise TypeError(f"{what} must be a number or a tuple of numbers, not {type_}")
+    if (size := slot_bytes(type_)) > MOST_VALUE_BYTES:
+        raise ValueError(f"{what} takes {size} bytes, and the limit is {MOST_VALUE_BYTES}")
+
+
+def to_json(type_: Type) -> Any:
+    return type_.name if isinstance(type_, Scalar) else [type_.form, [*map(to_json, type_.fields)], type_.names]
+
+
+def from_json(data: Any) -> Type:
+    if isinstance(data, str):
+        return {scalar.name: scalar for scalar in (WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX)}.get(data) or SCALARS[data]
+    return Compound(data[0], tuple(map(from_json, data[1])), tuple(data[2]))

@@ -1,0 +1,149 @@
+"""What reductions and scans share: an associative operator, its accumulator, and its initial value."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from .. import _debug, _promotion
+from .. import _types as types
+from .._builtins import BUILTINS, Builtin
+from .._call import Call
+from .._kernel import Kernel, staged
+from .._layout import Shape
+from .._nodes import Fixed, Map, Node, StoreMap, stored_type
+from .._storage import Array
+from .._types import Type
+from . import _reduce_loops as loops
+
+if TYPE_CHECKING:
+    from .._compiler.emitter import Emitter, Value
+
+
+@staged
+def _fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
+    results = [g.call(function, x, y) for x, y in zip(g.scalars(a), g.scalars(b), strict=True)]
+    returned = iter(map(g.type_of, results))
+    numbers = iter(results)
+    return g.assemble(types.map_scalars(lambda _: next(returned), g.type_of(a)), lambda _: next(numbers))
+
+
+class Folding(Kernel):
+    op: Node
+    builtin: Builtin | None
+    init: Node | None
+    out: Node
+    sample_at: int | None  # where the state says which items to test the operator on, when debugging
+
+    def combine(self, g: Emitter, a: Value, b: Value) -> Value:
+        if self.builtin:
+            return g.convert(g.call(_fieldwise, self.builtin.function, a, b), self.value)
+        return g.convert(g.call(self.op.load(g, g.integer(0)), a, b), self.value)
+
+    def load(self, g: Emitter, index: Value) -> Value:
+        item = super().load(g, index)
+        if self.sample_at is not None:
+            g.leaves = None
+            with g.when((index < g.state_integer(self.sample_at)) & (index % g.state_integer(self.sample_at + 8)).equals(0)):
+                _debug.check_associative(g, self.combine, item, super().load(g, index + 1), super().load(g, index + 2))
+        return item
+
+    def initial(self, g: Emitter, group: Value) -> Value:
+        """What an empty group gives."""
+        if self.init:
+            return g.convert(self.init.load(g, group), self.value)
+        assert self.builtin
+        identity = self.builtin.identity
+        return g.assemble(self.value, lambda scalar: g.constant(identity(scalar)))
+
+    def cpu_constants(self) -> dict[str, Any]:
+        # LLVM vectorises a serial loop over integers by itself. Over floats it may not, as that changes the rounding.
+        if all(scalar.kind in "biu" for scalar in types.scalars(self.value)):
+            return {"fold": loops.serial_fold}
+        is_small = types.slot_bytes(self.value) <= 32
+        return {"fold": loops.blocked_fold, "fold_block": loops.serial_block if not is_small else loops.fold_lanes if self.commutative else loops.fold_tree}
+
+
+class Fold:
+    """Settles the types of a reduction or a scan, and then makes the parts of its kernel."""
+
+    def __init__(
+        self, call: Call, init: Node | None, x: Node, out: Node | None, op: Node, map_: Node | None, finish: Node | None, dtype: Any
+    ) -> None:
+        if op is None:
+            raise TypeError("op must be a function")
+        self.call, self.init, self.op, self.finish = call, init, op, finish
+        self.source = Map(call, x.name, x, map_) if map_ else x
+        self.builtin = BUILTINS.get(op.type.value) if isinstance(op, Fixed) else None
+        item = self.source.type
+        types.check_value(item, f"an item of {x.name}")
+        for node in (init, None if finish else out):
+            if node:
+                node.absorb(item)
+        if init:
+            types.check_value(init.type, init.name)
+
+        self.stored = None if dtype is None else _promotion.spread(item, stored_type("dtype", dtype))
+        if self.builtin and self.builtin.is_logical:
+            self.value = types.map_scalars(lambda _: types.BOOL, item)
+        elif self.stored:
+            self.value = types.loaded(self.stored)
+            _promotion.check_matches(self.value, self._returns(self.value), "the operator's result")
+            for given in (item, self._returns(self.value), *([_promotion.spread(item, init.type)] if init else [])):
+                _promotion.check_storable(given, self.value, "dtype")
+        else:
+            declared = out.declared if out and not finish else None
+            _promotion.check_matches(item, declared, "the output")
+            self.value = _promotion.accumulator(item, init and init.type, declared, self._returns)
+        types.check_value(self.value, "the accumulator")
+        if init:
+            init.narrow(self.value)
+
+    def _returns(self, value: Type) -> Type:
+        if self.builtin:
+            parts = [Fixed(self.call, "op", function) for function in (_fieldwise, self.builtin.function)]
+            return self.call.returned(parts[0], parts[1].type, value, value)
+        return self.call.returned(self.op, value, value)
+
+    def output(self, out: Node | None, shape: Shape) -> Node:
+        if self.finish is None:
+            return self.call.output(out, shape, self.value, self.stored)
+        out = self.call.output(out, shape, self.call.returned(self.finish, self.value))
+        return StoreMap(self.call, out.name, out, self.finish)
+
+    def check_init(self, shape: Shape) -> None:
+        init = self.init
+        if init is None or init.shape is None or self.call.of_samples:
+            return
+        fits = len(init.shape) <= len(shape) and all(n in (1, m) for n, m in zip(init.shape[::-1], shape[::-1], strict=False))
+        if not fits and math.prod(init.shape) != 1:
+            raise ValueError(f"{init.name} has shape {init.shape}: expected one item, or one for each group, {shape}")
+
+    def parts(self, count: int, commutative: Any, fastmath: Any) -> dict[str, Any]:
+        """Call it after all outputs exist."""
+        sample = self.call.debug and not self.builtin
+        return {
+            "value": self.value,
+            "op": self.call.bind(self.op),
+            "builtin": self.builtin,
+            "commutative": bool(commutative or self.builtin),
+            "fastmath": bool(fastmath),
+            "sample_at": self.call.keep(count - 2, max(count // _debug.SAMPLES, 1)) if sample else None,
+        }
+
+    def bind_init(self, shape: Shape, order: Any = None, flipped: bool = False) -> Node | None:
+        init = self.init
+        if init and init.shape and math.prod(init.shape) == 1 and len(init.shape) > len(shape):
+            shape, order = (1,) * (len(init.shape) - len(shape)) + shape, None
+        return init and self.call.bind(init, shape, order, flipped)
+
+
+def memory_order(node: Node, shape: Shape) -> tuple[list[int], bool]:
+    """The axes by the falling strides of the first array, and whether that array runs backwards."""
+    pending = [node]
+    while pending:
+        if isinstance(first := pending.pop(0), Array) and first.shape == shape:
+            order = sorted(range(len(shape)), key=lambda axis: -abs(first.strides[axis]) or -math.inf)
+            return order, all(stride < 0 for stride in first.strides) and bool(shape)
+        pending = [*first.children, *pending]
+    return list(range(len(shape))), False

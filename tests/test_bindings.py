@@ -1,0 +1,53 @@
+import ctypes
+import re
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from cuda.parallel import _bindings, _launch
+
+INCLUDE = Path(__file__).parents[1] / "c_parallel" / "include"
+STRUCTS = {
+    "cccl_bytes": _bindings.Bytes,
+    "cccl_leaf": _bindings.Leaf,
+    "cccl_port": _bindings.Port,
+    "cccl_build": _bindings.Build,
+    "cccl_call": _bindings.Call,
+}
+
+
+def test_structs_have_the_layout_of_the_header(tmp_path):
+    lines = ["#include <cccl/c/parallel.h>"]
+    for name, mirror in STRUCTS.items():
+        lines.append(f'_Static_assert(sizeof({name}) == {ctypes.sizeof(mirror)}, "{name}");')
+        for field, _ in mirror._fields_:
+            place = getattr(mirror, field)
+            same = f"offsetof({name}, {field}) == {place.offset} && sizeof((({name}*)0)->{field}) == {place.size}"
+            lines.append(f'_Static_assert({same}, "{name}.{field}");')
+    (tmp_path / "layout.c").write_text("\n".join(lines))
+    done = subprocess.run(["cc", "-fsyntax-only", "-I", INCLUDE, tmp_path / "layout.c"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert _launch._FIXED_HEADER.size == _bindings.Call.stream.offset
+    assert _launch._FIXED_HEADER.size + struct.calcsize("4Q") == ctypes.sizeof(_bindings.Call)
+
+
+def test_every_function_is_typed():
+    header = subprocess.run(["cc", "-E", "-P", INCLUDE / "cccl/c/parallel.h"], capture_output=True, text=True).stdout
+    declared = dict(re.findall(r"(cccl_\w+)\(([^)]*)\);", header))
+    assert declared.keys() == _bindings.SIGNATURES.keys()
+    library = _bindings.get_bindings()
+    assert library is _bindings.get_bindings()
+    for name, parameters in declared.items():
+        assert len(getattr(library, name).argtypes) == (0 if parameters == "void" else parameters.count(",") + 1)
+
+
+def test_failures_are_statuses_with_messages(capfd):
+    library = _bindings.get_bindings()
+    with pytest.raises(ValueError, match="not built for this algorithm"):
+        _bindings.check(library.cccl_device_reduce(bytes(_bindings.Call())))
+    with pytest.raises(ValueError, match="at least one word"):
+        _bindings.check(library.cccl_device_reduce_build(ctypes.c_void_p(), _bindings.Build()))
+    assert library.cccl_device_reduce_cleanup(None) == 0
+    assert capfd.readouterr() == ("", "")

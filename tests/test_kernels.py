@@ -1,0 +1,59 @@
+"""The real kernels compile and link without a GPU."""
+
+import math
+import struct
+
+import numpy as np
+import pytest
+
+import cuda.parallel as par
+from cuda.parallel import _algorithm
+
+ARCHS = ("sm_75", "sm_80", "sm_90", "sm_100")
+F4, I1, I8 = np.empty(0, np.float32), np.empty(0, np.int8), np.empty(0, np.int64)
+MATRICES = np.empty((0, 3, 3))
+TABLE = np.ones(3, np.float16)
+
+
+def helper(x):
+    if x < 0:
+        raise ValueError("negative")
+    return math.exp(-x) * 0.5 + np.sqrt(x) + TABLE[int(x)]
+
+
+PLANS = {
+    "built-in": lambda: par.reduce_into(I1, I8, np.add, 0),
+    "operator": lambda: par.reduce_into(F4, F4, lambda a, b: helper(a) + b, None, fastmath=True),
+    "matrices": lambda: par.reduce_into(par.SubarrayIterator(MATRICES, 2), MATRICES, lambda a, b: a @ b, None),
+    "transform": lambda: par.transform_into(F4, par.ShuffleIterator(0), (TABLE[:0], I1), lambda x, i: (x, i)),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_kernels_link_for_every_architecture(name, monkeypatch):
+    monkeypatch.setattr(_algorithm, "_SAMPLE_LAYOUTS", _algorithm._SAMPLE_LAYOUTS[:1])
+    cubins = PLANS[name]().precompile(*ARCHS)
+    assert tuple(cubins) == ARCHS
+    for arch, cubin in cubins.items():
+        assert cubin.startswith(b"\x7fELF")
+        assert int(arch[3:]) in struct.unpack_from("2B", cubin, 48)  # e_flags, whose layout depends on the toolkit
+        assert b"cccl_combine" not in cubin, "the operator was not inlined"
+
+
+def test_bad_architecture():
+    with pytest.raises(ValueError, match="expected 'sm_75' or later"):
+        PLANS["built-in"]().precompile("sm_90; rm")
+
+
+def test_precompiled_plan_needs_no_compiler(gpu, python):
+    plan = "x = np.empty(0, np.float32); plan = par.reduce_into(x, x, lambda a, b: a + b, 0)\n"
+    python(plan + f"plan.precompile('sm_{gpu.cupy.cuda.Device().compute_capability}')", CUDA_VISIBLE_DEVICES="")
+    run = """
+import cupy
+x, out, temp = cupy.asarray(np.ones((8, 8, 8), np.float32)), cupy.empty(1, np.float32), cupy.empty(2**20, np.uint8)
+for view in (x, x.ravel()[::-1], x.ravel()[::2], x[:, 1:], x[:, 1:, 1:]):
+    plan(temp, view, out, None, 0)
+    assert out.get() == view.size
+assert "numba" not in sys.modules
+"""
+    python(plan + run)
