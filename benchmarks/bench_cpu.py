@@ -13,7 +13,9 @@ import cuda.parallel as par
 
 N = 2**26
 rng = np.random.default_rng(0)
-mean_and_variance = runpy.run_path(str(Path(__file__).parents[1] / "examples/mean_and_variance.py"))["mean_and_variance"]
+mean_and_variance = runpy.run_path(str(Path(__file__).parents[1] / "examples/mean_and_variance.py"))[
+    "mean_and_variance"
+]
 
 
 def serial(op, x, start):
@@ -48,19 +50,31 @@ def reductions():
         compare("CPU: reduce, 2^26 items", case, contenders, ufunc.reduce(x), timer=host_time)
     x = floats[:1024]
     contenders = {OURS: lambda: par.reduce(x, np.add), "NumPy": lambda: np.sum(x)}
-    compare("CPU: reduce, 1,024 items", "float32 sum", contenders, x.sum(), timer=functools.partial(host_time, calls=3000))
+    compare(
+        "CPU: reduce, 1,024 items", "float32 sum", contenders, x.sum(), timer=functools.partial(host_time, calls=3000)
+    )
 
 
 def fused():
     x, y, small = rng.random(N, np.float32), rng.random(N, np.float32), rng.integers(0, 100, N, np.uint8)
     halves = x.astype(ml_dtypes.bfloat16)
     for case, our_call, numpy_call in [
-        ("sum of squares", lambda: par.reduce(small, np.add, map=lambda x: x * x), lambda: (small.astype(np.int64) ** 2).sum()),
+        (
+            "sum of squares",
+            lambda: par.reduce(small, np.add, map=lambda x: x * x),
+            lambda: (small.astype(np.int64) ** 2).sum(),
+        ),
         ("dot product", lambda: par.reduce((x, y), np.add, map=lambda p: p[0] * p[1]), lambda: (x * y).sum()),
         ("mean and variance", lambda: mean_and_variance(x), lambda: (x.mean(), x.var())),
         ("bfloat16 sum", lambda: par.reduce(halves, np.add), lambda: halves.sum(dtype=np.float32)),
     ]:
-        compare("CPU: fused reductions, 2^26 items", case, {OURS: our_call, "NumPy": numpy_call}, numpy_call(), timer=host_time)
+        compare(
+            "CPU: fused reductions, 2^26 items",
+            case,
+            {OURS: our_call, "NumPy": numpy_call},
+            numpy_call(),
+            timer=host_time,
+        )
 
 
 SUITES = [reductions, fused]

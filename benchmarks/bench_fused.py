@@ -12,7 +12,9 @@ from harness import OURS, PEER, call_time, compare, peer, random, tensor
 import cuda.parallel as par
 
 N = 2**28
-mean_and_variance = runpy.run_path(str(Path(__file__).parents[1] / "examples/mean_and_variance.py"))["mean_and_variance"]
+mean_and_variance = runpy.run_path(str(Path(__file__).parents[1] / "examples/mean_and_variance.py"))[
+    "mean_and_variance"
+]
 
 
 def square(x):
@@ -37,7 +39,8 @@ def reductions():
     compare(group, "sum of squares, uint8 into int64", contenders, contenders["CuPy"](), N)
     contenders = {
         OURS: lambda: par.reduce((x, y), np.add, map=product),
-        PEER: cc and theirs(cc.TransformIterator(cc.ZipIterator(x, y), product), total, np.add, np.zeros(1, np.float32), N),
+        PEER: cc
+        and theirs(cc.TransformIterator(cc.ZipIterator(x, y), product), total, np.add, np.zeros(1, np.float32), N),
         "CuPy": lambda: (x * y).sum(),
         "PyTorch": lambda: (t_x * t_y).sum(),
     }
@@ -66,7 +69,10 @@ def transforms():
         "PyTorch": lambda: torch.mul(t_x, 2, out=t_out),
     }
     compare(group, "one input", contenders, x * 2, 8 * n)
-    contenders = {OURS: lambda: par.transform(lambda x, y: x + y, x, y, out=out), "PyTorch": lambda: torch.add(t_x, t_y, out=t_out)}
+    contenders = {
+        OURS: lambda: par.transform(lambda x, y: x + y, x, y, out=out),
+        "PyTorch": lambda: torch.add(t_x, t_y, out=t_out),
+    }
     compare(group, "two inputs", contenders, x + y, 12 * n)
     contenders = {
         OURS: lambda: par.transform(lambda x, y, z: x * y + z, x, y, z, out=out),
@@ -76,7 +82,10 @@ def transforms():
     matrix, row, t_matrix, t_row = x.reshape(-1, 4096), y[:4096], t_x.view(-1, 4096), t_y[:4096]
     contenders = {OURS: lambda: par.transform(lambda x, y: x + y, matrix, row), "PyTorch": lambda: t_matrix + t_row}
     compare(group, "a matrix and a broadcast row", contenders, matrix + row, 8 * n)
-    contenders = {OURS: lambda: par.transform(double, x[1:], out=out[1:]), "PyTorch": lambda: torch.mul(t_x[1:], 2, out=t_out[1:])}
+    contenders = {
+        OURS: lambda: par.transform(double, x[1:], out=out[1:]),
+        "PyTorch": lambda: torch.mul(t_x[1:], 2, out=t_out[1:]),
+    }
     compare(group, "unaligned", contenders, x[1:] * 2, 8 * n)
 
 
@@ -95,7 +104,10 @@ def fresh_iterator():
         cc.reduce_into(d_in=squares, d_out=out, num_items=1024, op=cc.OpKind.PLUS, h_init=init)
         return out
 
-    contenders = {OURS: lambda: par.reduce(par.TransformIterator(x, lambda x: x * x), np.add, init, out=out), PEER: cc and their_call}
+    contenders = {
+        OURS: lambda: par.reduce(par.TransformIterator(x, lambda x: x * x), np.add, init, out=out),
+        PEER: cc and their_call,
+    }
     compare("one call, 1,024 items", "through a new iterator and lambda", contenders, (x * x).sum(), timer=call_time)
 
 

@@ -131,7 +131,9 @@ def first_results(name="reduce", program=FIRST_RESULT):
     def run(library, kind, cache):
         command = [sys.executable, "-c", program, library, kind]
         environment = os.environ | {"CUDA_PARALLEL_CACHE_DIR": cache}
-        return [*map(float, subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout.split())]
+        return [
+            *map(float, subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout.split())
+        ]
 
     for kind in ("built-in", "Python operator"):
         with tempfile.TemporaryDirectory() as cache:

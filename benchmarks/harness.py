@@ -30,7 +30,11 @@ def check(result, expected, rtol=1e-4):
         else:
             xp, part, expected_part = np, to_host(part), to_host(expected_part)
         part, expected_part = xp.asarray(part).ravel(), xp.asarray(expected_part).ravel()
-        is_right = xp.allclose(part, expected_part, rtol, rtol) if part.dtype.kind == "f" else xp.array_equal(part, expected_part)
+        is_right = (
+            xp.allclose(part, expected_part, rtol, rtol)
+            if part.dtype.kind == "f"
+            else xp.array_equal(part, expected_part)
+        )
         assert is_right, f"wrong result: {part} is not {expected_part}"
 
 

@@ -13,9 +13,14 @@ def number(value):
 def table(group, rows):
     names = list(dict.fromkeys(name for row in rows for name in row["times"]))
     has_floor = any(row["floor"] for row in rows)
-    lines = [[f"{group}, {rows[0]['unit']}", *names, *["floor"] * has_floor], ["---", *["---:"] * (len(names) + has_floor)]]
+    lines = [
+        [f"{group}, {rows[0]['unit']}", *names, *["floor"] * has_floor],
+        ["---", *["---:"] * (len(names) + has_floor)],
+    ]
     for row in rows:
-        lines.append([row["case"], *(number(row["times"].get(name)) for name in names), *[number(row["floor"])] * has_floor])
+        lines.append(
+            [row["case"], *(number(row["times"].get(name)) for name in names), *[number(row["floor"])] * has_floor]
+        )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

@@ -1,7 +1,7 @@
 """Runs the benchmarks, checks every result, and writes the tables and charts.
 
-    python benchmarks/run.py                    everything that this machine can run
-    python benchmarks/run.py reduce.calls cpu   some modules or suites
+python benchmarks/run.py                    everything that this machine can run
+python benchmarks/run.py reduce.calls cpu   some modules or suites
 """
 
 import argparse

@@ -105,7 +105,9 @@ def builds(monkeypatch):
     built = []
     for target in (_cpu, _gpu):
         build = target.build
-        monkeypatch.setattr(target, "build", lambda kernel, *rest, build=build: built.append(kernel) or build(kernel, *rest))
+        monkeypatch.setattr(
+            target, "build", lambda kernel, *rest, build=build: built.append(kernel) or build(kernel, *rest)
+        )
     return built
 
 
@@ -116,7 +118,9 @@ def python(tmp_path):
     def run(source, check=True, **environment):
         program = "import sys, numpy as np, cuda.parallel as par\n" + textwrap.dedent(source)
         environment = os.environ | {"CUDA_PARALLEL_CACHE_DIR": str(tmp_path / "cache")} | environment
-        done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, timeout=300)
+        done = subprocess.run(
+            [sys.executable, "-c", program], env=environment, capture_output=True, text=True, timeout=300
+        )
         assert not check or done.returncode == 0, done.stderr
         return done
 

@@ -14,10 +14,16 @@ def items(on, iterator, n, dtype=np.int64):
 def test_counting_and_constant(on):
     assert_equal(items(on, par.CountingIterator(5, -2), 5000), 5 - 2 * np.arange(5000))
     assert_close(items(on, par.CountingIterator(0.5, 0.1), 9, np.float64), 0.5 + 0.1 * np.arange(9))
-    assert_equal(par.transform(lambda _, i: i, on([[0, 0], [0, 0]]), par.CountingIterator(np.int8(1))), [[1, 2], [3, 4]], np.int8)
+    assert_equal(
+        par.transform(lambda _, i: i, on([[0, 0], [0, 0]]), par.CountingIterator(np.int8(1))), [[1, 2], [3, 4]], np.int8
+    )
     out = on.empty((), np.int64)
     assert_equal(par.reduce(par.ConstantIterator(1), np.add, num_items=2**32 + 5, out=out), 2**32 + 5)
-    assert_equal(par.transform(lambda x, c: x * c[0] + c[1], on([2], np.float32), par.ConstantIterator((0.5, 1))), [2], np.float32)
+    assert_equal(
+        par.transform(lambda x, c: x * c[0] + c[1], on([2], np.float32), par.ConstantIterator((0.5, 1))),
+        [2],
+        np.float32,
+    )
 
 
 def test_no_array_at_all():
@@ -107,7 +113,10 @@ def test_nesting(on):
 def test_repr_and_length(on):
     x = on(np.zeros((4, 3), np.float32))
     iterator = par.TransformIterator(par.ZipIterator(par.SubarrayIterator(x), par.CountingIterator(0)), np.sum)
-    assert repr(iterator) == "TransformIterator(ZipIterator(SubarrayIterator(float32[4, 3], 1), CountingIterator(0, 1)), sum)"
+    assert (
+        repr(iterator)
+        == "TransformIterator(ZipIterator(SubarrayIterator(float32[4, 3], 1), CountingIterator(0, 1)), sum)"
+    )
     assert (len(iterator), iterator.shape, par.ReverseIterator(x).shape) == (4, (4,), (4, 3))
     with pytest.raises(TypeError, match="no length"):
         len(par.CountingIterator(0))

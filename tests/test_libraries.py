@@ -39,7 +39,13 @@ class DLPack:
 def test_torch(torch):
     x = torch.arange(12.0).reshape(3, 4)
     result = par.reduce(x.T[1:], lambda a, b: b)
-    assert (type(result), result.device, result.dtype, result.shape, result.item()) == (torch.Tensor, x.device, x.dtype, (), 11)
+    assert (type(result), result.device, result.dtype, result.shape, result.item()) == (
+        torch.Tensor,
+        x.device,
+        x.dtype,
+        (),
+        11,
+    )
     assert par.reduce(torch.tensor([1, 2, 3], dtype=torch.bfloat16), np.add).item() == 6
     halves = par.transform(lambda x: x / 2, x, dtype=torch.bfloat16)
     assert torch.equal(halves, (x / 2).bfloat16())
@@ -56,7 +62,11 @@ def test_torch_refusals(torch):
     with torch.no_grad():
         assert par.reduce(weights, np.add).item() == 3
     conjugate = torch.tensor([1j]).conj()
-    for tensor, reason in [(conjugate, "conjugated"), (conjugate.imag, "negated"), (torch.eye(2).to_sparse(), "sparse")]:
+    for tensor, reason in [
+        (conjugate, "conjugated"),
+        (conjugate.imag, "negated"),
+        (torch.eye(2).to_sparse(), "sparse"),
+    ]:
         with pytest.raises(TypeError, match=reason):
             par.reduce(tensor, np.add)
     with pytest.raises(TypeError, match="on the device meta"):

@@ -44,7 +44,11 @@ def test_values_are_never_stale(on, monkeypatch, builds):
         monkeypatch.setattr(sys.modules[__name__], "SCALE", k)
         config.k = settings.inner.k = table["k"] = k
         builds.clear()
-        fresh = [lambda x, k=k: x * k, functools.partial(lambda k, x: x * k, k), functools.partial(lambda x, *, k: x * k, k=k)]
+        fresh = [
+            lambda x, k=k: x * k,
+            functools.partial(lambda k, x: x * k, k),
+            functools.partial(lambda x, *, k: x * k, k=k),
+        ]
         assert [total(x, f) for f in functions + fresh] == [3 * k] * 10
     assert not builds
 
@@ -69,7 +73,11 @@ def test_equal_closures_compile_once(on, builds):
 
 def test_constants_that_compare_equal_stay_apart(on):
     x = on([1], np.int8)
-    assert [host(par.transform(f, x)).dtype.kind for f in (lambda x: 1, lambda x: 1.0, lambda x: True)] == ["i", "f", "b"]
+    assert [host(par.transform(f, x)).dtype.kind for f in (lambda x: 1, lambda x: 1.0, lambda x: True)] == [
+        "i",
+        "f",
+        "b",
+    ]
     assert [np.signbit(host(par.transform(f, x)))[0] for f in (lambda x: 0.0, lambda x: -0.0)] == [False, True]
     for f, expected in ((math.sin, math.sin(1)), (math.cos, math.cos(1))):
         assert total(x, lambda x: f(x)) == pytest.approx(expected)  # noqa: B023
@@ -131,7 +139,9 @@ def series(x):
         lambda x: math.sqrt(2) * x + math.atan2(x, 1) + math.hypot(x, 2.0) + math.pow(x, 2),
         lambda x: x // 2 + x % 2 + abs(-x),
         lambda x: np.clip(x, 1, 2) + np.where(x > 1, x, 0.5) + np.logaddexp(x, 0) + np.maximum(x, 1),
-        lambda x: np.exp(x) + np.log1p(x) + np.sqrt(x) + np.tanh(x) + np.floor(x) + np.abs(x) + np.sign(x) + np.square(x),
+        lambda x: (
+            np.exp(x) + np.log1p(x) + np.sqrt(x) + np.tanh(x) + np.floor(x) + np.abs(x) + np.sign(x) + np.square(x)
+        ),
         lambda x: x * np.isnan(x) + x * np.isfinite(x) + np.power(x, 2) + np.rint(x) + np.ceil(x) + np.copysign(x, -1),
         horner,
         series,
@@ -222,7 +232,7 @@ UNUSABLE = {1, 2}
 @pytest.mark.parametrize(
     ("f", "line", "reason"),
     [
-        (lambda x: open(x), "open(x)", "`open` is not supported"),
+        (lambda x: input(x), "input(x)", "`input` is not supported"),
         (lambda x: x + undefined, "x + undefined", "`undefined` is not defined"),  # noqa: F821
         (lambda x: x in UNUSABLE, "UNUSABLE", "`UNUSABLE` is a set"),
         (lambda x: x + "a", 'x + "a"', "not supported for (float64, str)"),
@@ -299,7 +309,10 @@ def test_unread_gpu_fault_is_printed_at_exit(gpu, python):
 def test_fastmath(on, builds):
     x = np.float32([1, 4, 9])
     for fastmath in (False, True):
-        assert_close(par.reduce(on(x), np.add, map=lambda x: math.exp(-x) / math.sqrt(x), fastmath=fastmath), (np.exp(-x) / x**0.5).sum())
+        assert_close(
+            par.reduce(on(x), np.add, map=lambda x: math.exp(-x) / math.sqrt(x), fastmath=fastmath),
+            (np.exp(-x) / x**0.5).sum(),
+        )
     assert [kernel.fastmath for kernel in builds] == [False, True]
 
 

@@ -9,6 +9,20 @@ from conftest import assert_close, assert_equal, host
 import cuda.parallel as par
 
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64 complex64 complex128".split()
+    "bool",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+    "float32",
+    "float64",
+    "complex64",
+    "complex128",
+]
 # Around the lengths of a vector, a warp's tile, a block's tile, a CPU chunk and a full grid.
 LENGTHS = [1, 2, 3, 15, 17, 63, 64, 65, 511, 513, 2047, 2049, 8191, 8193, 32769, 65536, 100_003, 2_500_001, 9_000_017]
 
@@ -39,7 +53,10 @@ def test_main_job(on):
     reducer = par.reduce_into(d_in=d_in, d_out=d_out, op=smaller, h_init=h_init)
     nbytes = reducer(None, d_in, d_out, 5, h_init)
     assert nbytes >= 1
-    assert reducer(temp_storage=on.scratch(nbytes), d_in=d_in, d_out=d_out, num_items=5, h_init=h_init, stream=None) == nbytes
+    assert (
+        reducer(temp_storage=on.scratch(nbytes), d_in=d_in, d_out=d_out, num_items=5, h_init=h_init, stream=None)
+        == nbytes
+    )
     assert_equal(d_out, [3])
     on.run(reducer, d_in, d_out, None, -1)
     assert_equal(d_out, [-1])
@@ -318,3 +335,36 @@ def test_mixed_devices(gpu):
     plan = par.reduce_into(gpu([1]), gpu([1]), np.add, None)
     with pytest.raises(TypeError, match="temp_storage is on the host"):
         plan(np.zeros(9), gpu([1]), gpu([1]), 1, None)
+
+
+def test_repeated_calls_still_check_everything(on):
+    """A repeated call takes a shortcut, which must notice any change in its arguments."""
+    items = np.arange(300_000, dtype=np.int64)
+    x, out, init = on(items), on([0]), np.array([1])
+    plan = par.reduce_into(x, out, np.add, init)
+    temp = on.scratch(plan(None, x, out, None, init))
+
+    def total(x, n=None, temp=temp, init=init):
+        plan(temp, x, out, n, init)
+        return host(out).item()
+
+    for n in (10, 10, 11, 2, 1, 0, 300_000, 70_000):
+        assert total(x[:n]) == total(x, n) == host(par.reduce(x[:n], np.add, init)) == n * (n - 1) // 2 + 1
+    for changed in (x[::2], x[::-1], x.reshape(-1, 4), on.unaligned(items)):
+        assert total(x) == items.sum() + 1
+        assert total(changed, init=np.array([5])) == host(changed).sum() + 5
+    for error, call in [
+        (ValueError, lambda: total(x[:10], 11)),
+        (TypeError, lambda: total(x.view(np.float64))),
+        (ValueError, lambda: (total(x[:10], temp=temp[:1]), total(x, temp=temp[:1]))),
+        (ValueError, lambda: (total(x[:100_000], temp=x[150_000:]), total(x, temp=x[150_000:]))),
+        (OverflowError, lambda: (total(x, init=1), total(x, init=-(2**70)))),
+    ]:
+        total(x[:10])
+        with pytest.raises(error):
+            call()
+    assert [host(par.reduce(x[:9], np.add, dtype=dtype)).dtype for dtype in (None, np.dtype(float), None)] == [
+        int,
+        float,
+        int,
+    ]

@@ -69,3 +69,15 @@ def test_refusals(on):
         par.transform(lambda x: x / 2, on([1]), out=on([0]))
     with pytest.raises(TypeError, match="at least one input"):
         par.transform(abs)
+
+
+def test_repeated_calls_on_other_lengths(on):
+    x = on(np.arange(100))
+    for n in (10, 50, 3):
+        assert_equal(par.transform(np.add, x[:n], x[50 : 50 + n]), 2 * np.arange(n) + 50)
+    assert_equal(par.transform(np.add, x[:3], x[5:6]), [5, 6, 7])
+    par.transform(abs, x[:10], out=x[20:30])
+    with pytest.raises(ValueError, match="overlaps"):
+        par.transform(abs, x[:21], out=x[20:41])
+    with pytest.raises(ValueError, match="out has shape"):
+        par.transform(abs, x[:10], out=x[20:29])

@@ -70,7 +70,9 @@ def test_rows_of_a_plain_array(on, rng):
         rows = par.SubarrayIterator(x)
         assert_equal(par.reduce(rows, np.maximum), points.max(0), np.float32)
         assert_equal(par.reduce(rows, np.minimum, 0, out=on.empty(3, np.float32)), [0, 0, 0])
-        assert_close(par.transform(lambda p: p @ p + sum(p * 2) + p.max(), rows), (points**2 + 2 * points).sum(1) + points.max(1))
+        assert_close(
+            par.transform(lambda p: p @ p + sum(p * 2) + p.max(), rows), (points**2 + 2 * points).sum(1) + points.max(1)
+        )
 
 
 @pytest.mark.parametrize(("size", "dtype", "n"), [(2, "int64", 70_001), (4, "float64", 5001)])

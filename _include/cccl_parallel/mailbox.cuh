@@ -18,10 +18,11 @@ class Mailbox {
                  :: "l"(slot), "l"(piece), "l"(tag) : "memory");
   }
 
-  static CCCL_INLINE u64 get(const ulonglong2* slot, u64& piece) {
-    u64 tag;
+  static CCCL_INLINE u64 get(const ulonglong2* slot, unsigned* words) {
+    u64 piece, tag;
     asm volatile("{ .reg .b128 both; ld.relaxed.gpu.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
                  : "=l"(piece), "=l"(tag) : "l"(slot) : "memory");
+    words[0] = piece, words[1] = piece >> 32;
     return tag;
   }
 
@@ -30,22 +31,22 @@ class Mailbox {
       : slots(reinterpret_cast<ulonglong2*>(launch.scratch) + index * pieces), nonce(launch.nonce) {}
 
   CCCL_INLINE void send(Value value) const {
-    u64 words[pieces] = {};
-    memcpy(words, &value, 4 * value_words);
+    unsigned words[2 * pieces] = {};
+    split(value, words);
 #pragma unroll
-    for (int i = 0; i < pieces; ++i) put(slots + i, words[i], nonce);
+    for (int i = 0; i < pieces; ++i) put(slots + i, u64(words[2 * i + 1]) << 32 | words[2 * i], nonce);
   }
 
   CCCL_INLINE Value wait() const {
-    u64 words[pieces];
+    unsigned words[2 * pieces];
     bool arrived;
     do {
       arrived = true;
 #pragma unroll
-      for (int i = 0; i < pieces; ++i) arrived &= get(slots + i, words[i]) == nonce;
+      for (int i = 0; i < pieces; ++i) arrived &= get(slots + i, words + 2 * i) == nonce;
     } while (!arrived);
     Value value{};
-    memcpy(&value, words, 4 * value_words);
+    join(words, value);
     return value;
   }
 

@@ -12,9 +12,6 @@ CCCL_INLINE Word load_word(const char* address) {
   if constexpr (Hint == 2) return __ldcg(word);
   if constexpr (Hint == 3) return __ldg(word);
   if constexpr (Hint == 4) return __ldcv(word);
-#ifdef LDG
-  return __ldg(word);
-#endif
   return *word;
 }
 
@@ -27,7 +24,8 @@ struct Leaf {
   static constexpr int size = Step < 0 ? -Step : Step;
 
   static CCCL_INLINE char* address(const State& state, i64 index) {
-    return static_cast<char*>(__cvta_global_to_generic(state.words[AddressAt / 8])) + index * Step;
+    // The compiler infers global memory. Saying so with a cast sends nvJitLink 13.0 into an endless loop.
+    return reinterpret_cast<char*>(state.words[AddressAt / 8]) + index * Step;
   }
 
   // `Count` items, held in the order they have in memory.

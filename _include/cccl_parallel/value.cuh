@@ -35,6 +35,31 @@ struct Words<0, Narrow> {
 };
 using Value = Words<wide_words, narrow_words>;
 
+// To and from the 32-bit words that shuffles and mailboxes carry.
+template <int Wide, int Narrow>
+CCCL_INLINE void split(const Words<Wide, Narrow>& value, unsigned* words) {
+  if constexpr (Wide > 0) {
+#pragma unroll
+    for (int i = 0; i < Wide; ++i) words[2 * i] = value.wide[i], words[2 * i + 1] = value.wide[i] >> 32;
+  }
+  if constexpr (Narrow > 0) {
+#pragma unroll
+    for (int i = 0; i < Narrow; ++i) words[2 * Wide + i] = value.narrow[i];
+  }
+}
+
+template <int Wide, int Narrow>
+CCCL_INLINE void join(const unsigned* words, Words<Wide, Narrow>& value) {
+  if constexpr (Wide > 0) {
+#pragma unroll
+    for (int i = 0; i < Wide; ++i) value.wide[i] = u64(words[2 * i + 1]) << 32 | words[2 * i];
+  }
+  if constexpr (Narrow > 0) {
+#pragma unroll
+    for (int i = 0; i < Narrow; ++i) value.narrow[i] = words[2 * Wide + i];
+  }
+}
+
 CCCL_INLINE int lane_id() { return threadIdx.x % 32; }
 CCCL_INLINE int warp_id() { return threadIdx.x / 32; }
 
@@ -49,9 +74,6 @@ struct Thread {
 #if __CUDA_ARCH__ >= 900
     // The launch may have begun while the stream's previous kernel was still running.
     asm volatile("griddepcontrol.wait;" ::: "memory");
-#ifdef EARLY
-    asm volatile("griddepcontrol.launch_dependents;");
-#endif
 #endif
   }
 
@@ -72,9 +94,9 @@ struct Thread {
   // Lane 0 receives the values of the first `count` lanes, combined in order.
   CCCL_INLINE Value warp_reduce(Value value, int count) {
     unsigned words[value_words];
-    memcpy(words, &value, sizeof words);
+    split(value, words);
     note(warp_reduce_words<value_words>(&state, words, count));
-    memcpy(&value, words, sizeof words);
+    join(words, value);
     return value;
   }
 };

@@ -7,7 +7,8 @@ Tiling tile(const cccl_build& build) {
   // Large values need more registers, so fewer threads.
   const int words = value_words(build);
   const int threads = words <= 4 ? 512 : words <= 16 ? 256 : 128;
-  const int run = words <= 16 ? vector_run(build.input, 96) : 1;
+  int run = words <= 16 ? vector_run(build.input, 96) : 1;
+  if (!build.commutative && words <= 4 && run * item_bytes(build.input) == 16) run *= 2;  // fewer runs to put in order
   const int rows = words <= 16 ? std::clamp(64 / (run * std::max(item_bytes(build.input), 1)), 1, 4) : 1;
   return {threads, 2, run, rows};
 }

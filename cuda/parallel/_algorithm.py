@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from . import _gpu, _launch, _promotion
 from . import _types as types
 from ._call import Call
-from ._describe import READERS, describe, describe_init
+from ._describe import describe, describe_init
+from ._dispatch import Dispatcher, check_hashable
 from ._kernel import Kernel, Sizes
 from ._launch import Prepared
 from ._layout import Axis
@@ -16,47 +17,17 @@ from ._nodes import Description, Group, Node, Number
 from ._storage import Array
 from ._types import Type
 
-MOST_PREPARED = 2048
+# setup(call, init, *arguments, num_items, *options) checks a call and returns its kernel. It sees nodes, never values.
 Setup = Callable[..., tuple[Kernel, Sizes]]
 
 
-def _remember(known: dict[Any, Prepared], key: Any, prepared: Prepared) -> Prepared:
-    if len(known) >= MOST_PREPARED:
-        known.clear()
-    known[key] = prepared
-    return prepared
+def one_call(name: str, setup: Setup, labels: str) -> Dispatcher:
+    def prepare(num_items: Any, options: Any, temp: None, *descriptions: Any) -> Prepared:
+        call = Call(name)
+        nodes = build_nodes(call, ["init", *labels.split()], descriptions)
+        return _launch.prepare(call, *setup(call, *nodes, num_items, *options))
 
-
-def _check_hashable(name: str, options: Any) -> None:
-    for option in options:
-        try:
-            hash(option)
-        except TypeError:
-            raise TypeError(f"{name} was given {option!r} as an option: expected a number, a tuple or a dtype") from None
-
-
-class Algorithm:
-    """`setup(call, init, *arguments, *options)` checks a call and returns its kernel. It sees nodes, never values."""
-
-    def __init__(self, name: str, setup: Setup, arguments: str) -> None:
-        self.name, self.setup, self.labels = name, setup, arguments.split()
-        self.prepared: dict[Any, Prepared] = {}
-
-    def __call__(self, stream: Any, out: Any, options: tuple[Any, ...], init: Any, *arguments: Any) -> Any:
-        values: list[Any] = [16]  # stands for scratch that the kernel will not touch
-        key = [options, None if init is None else describe_init(init, values)]
-        for argument in arguments:
-            key.append(None if argument is None else READERS[type(argument)](argument, values))
-        try:
-            prepared = self.prepared.get(frozen := tuple(key))
-        except TypeError:
-            _check_hashable(self.name, options)
-            raise
-        if prepared is None:
-            call = Call(self.name)
-            nodes = build_nodes(call, ["init", *self.labels], frozen[1:])
-            prepared = _remember(self.prepared, frozen, _launch.prepare(call, *self.setup(call, *nodes, *options)))
-        return prepared.run(values, stream, out)
+    return Dispatcher(prepare)
 
 
 def build_nodes(call: Call, labels: list[str], descriptions: Any, check_devices: bool = True) -> list[Any]:
@@ -74,7 +45,7 @@ class Sample(NamedTuple):
     """All that a plan keeps of an argument."""
 
     description: Description | None
-    type: Type | None
+    type: Type  # None for an argument that is absent
 
 
 # Besides contiguous arrays, `precompile` covers reversed ones and strided ones of up to three axes.
@@ -102,15 +73,19 @@ class Plan:
     setup: Any
     labels: list[str]  # of the arrays and then the functions, in the order that `setup` takes them
 
-    def __init__(self, options: tuple[Any, ...], h_init: Any, arrays: tuple[Any, ...], functions: tuple[Any, ...]) -> None:
-        _check_hashable(self.name, options)
+    def __init__(
+        self, options: tuple[Any, ...], h_init: Any, arrays: tuple[Any, ...], functions: tuple[Any, ...]
+    ) -> None:
+        check_hashable(options)
         self._options, self._functions = options, functions
-        self._prepared: dict[Any, Prepared] = {}
+        self._dispatcher = Dispatcher(self._prepare)
         descriptions = [None if h_init is None else describe_init(h_init, [])]
         descriptions += [None if array is None else describe(array, []) for array in arrays]
         self._samples = [Sample(description, None) for description in descriptions]
         call, nodes = self._sample_call()
-        self._samples = [Sample(description, _declared(node)) for description, node in zip(descriptions, nodes, strict=False)]
+        self._samples = [
+            Sample(description, _declared(node)) for description, node in zip(descriptions, nodes, strict=False)
+        ]
         self._sample_kernel(call, nodes)  # so that a mistake shows now
 
     def _sample_call(self) -> tuple[Call, list[Any]]:
@@ -139,29 +114,11 @@ class Plan:
         return cubins
 
     def _run(self, temp: Any, stream: Any, num_items: Any, h_init: Any, *arrays: Any) -> int:
-        if temp is None:
-            values: list[Any] = [0]
-            key = [num_items, None]
-        else:
-            values = []
-            key = [num_items, READERS[type(temp)](temp, values)]
-        key.append(None if h_init is None else describe_init(h_init, values))
-        for argument in arrays + self._functions:
-            key.append(None if argument is None else READERS[type(argument)](argument, values))
-        try:
-            prepared = self._prepared.get(frozen := tuple(key))
-        except TypeError:
-            _check_hashable(self.name, [num_items])
-            raise
-        if prepared is None:
-            prepared = _remember(self._prepared, frozen, self._prepare(*frozen))
-        if temp is not None:
-            prepared.run(values, stream)
-        return prepared.nbytes
+        return self._dispatcher.call(stream, None, num_items, (), temp, h_init, *arrays, *self._functions)  # type: ignore[no-any-return]
 
-    def _prepare(self, num_items: Any, temp_description: Description | None, *descriptions: Any) -> Prepared:
+    def _prepare(self, num_items: Any, _: Any, temp_description: Description | None, *descriptions: Any) -> Prepared:
         call = Call(self.name, planned=True)
-        temp = None
+        temp: Any = None
         if temp_description:
             call.formats.clear()
             if not isinstance(temp := call.build(temp_description, "temp_storage"), Array):
@@ -171,10 +128,14 @@ class Plan:
         for label, node, sample in zip(["h_init", *self.labels], nodes, self._samples, strict=False):
             _match_sample(label, node, sample.type)
         call.arrays += [temp] if temp else []
-        return _launch.prepare(call, *type(self).setup(call, *nodes, num_items, *self._options), temp)
+        kernel, sizes = type(self).setup(call, *nodes, num_items, *self._options)
+        return _launch.prepare(call, kernel, sizes, temp)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_prepared": {}}
+        return vars(self) | {"_dispatcher": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _dispatcher=Dispatcher(self._prepare))
 
     def __repr__(self) -> str:
         labels = ["h_init", *self.labels]

@@ -32,7 +32,7 @@ class Call:
         self.kept: list[int] = []  # the numbers that follow from the descriptions, packed after the values
         self.shifts: list[tuple[int, int]] = []  # bytes to add to the address in a slot
         self.arrays: list[Array] = []
-        self.allocated: list[tuple[Shape, Type, Array]] = []
+        self.allocated: list[tuple[Shape, Shape, Type, Array]] = []  # with the shape of one item apart
         self.assemble: Callable[[list[Any]], Any] | None = None  # makes the result out of the allocated arrays
         self.capturing = False
         self.depth = 0
@@ -155,7 +155,7 @@ class Call:
             item = types.from_dtype(types.to_dtype(item)) if isinstance(item, Compound) else item
             node = Array(self, "the result", library, item, shape + item_shape, None, self.device)
             node.absorb(type_)
-            self.allocated.append((shape + item_shape, item, node))
+            self.allocated.append((shape, item_shape, item, node))
             return node, operator.itemgetter(len(self.allocated) - 1)
         parts = [self._allocate(shape, field) for field in type_.fields]
         group = Group(self, "the result", "tuple", (), None)
@@ -172,7 +172,9 @@ class Call:
         size = math.prod(out.shape)
         if size == needed == 1 or (len(out.shape) == 1 and (size == needed or (size > needed and self.planned))):
             return out.shape
-        raise ValueError(f"{out.name} has shape {out.shape}, but the result has shape {shape if count is None else (count,)}")
+        raise ValueError(
+            f"{out.name} has shape {out.shape}, but the result has shape {shape if count is None else (count,)}"
+        )
 
 
 def _joined(first: Callable[[list[Any]], Any], second: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:

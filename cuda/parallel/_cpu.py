@@ -86,7 +86,9 @@ def run_stages(loop: Callable[..., int], stages: list[Stage], packed: bytes) -> 
     """Returns the status of a task that failed, or 0."""
     for number, stage in enumerate(stages):
         threads = min(stage.tasks, stage.items // ITEMS_A_THREAD, num_threads())
-        status = _share(loop, packed, number, stage.tasks, threads) if threads > 1 else loop(packed, number, 0, stage.tasks)
+        status = (
+            _share(loop, packed, number, stage.tasks, threads) if threads > 1 else loop(packed, number, 0, stage.tasks)
+        )
         if status:
             return status
     return 0

@@ -115,7 +115,10 @@ def _read_constant(value: Any, values: Values) -> Description:
 
 
 def _read_other(value: Any, values: Values) -> Description:
-    return _libraries.read_by_protocol(value, values) or (refused, f"is a {type(value).__name__}, not an array or a number")
+    return _libraries.read_by_protocol(value, values) or (
+        refused,
+        f"is a {type(value).__name__}, not an array or a number",
+    )
 
 
 def _read_iterator(iterator: Any, values: Values) -> Description:
@@ -151,7 +154,13 @@ def _read_composite(value: Any, values: Values, paths: Paths, depth: int, reader
         types.named_classes[value._fields] = type(value)  # type: ignore[attr-defined]
         return Group, "named", value._fields, None, *[_read_captured(item, values, {}, depth) for item in value]  # type: ignore[attr-defined]
     if isinstance(value, dict) and all(type(key) is str for key in value):
-        return Group, "record", tuple(value), None, *[_read_captured(item, values, {}, depth) for item in value.values()]
+        return (
+            Group,
+            "record",
+            tuple(value),
+            None,
+            *[_read_captured(item, values, {}, depth) for item in value.values()],
+        )
     if reader is _read_other:
         return _libraries.read_by_protocol(value, values) or _read_object(value, values, paths, depth)
     if paths and BARE not in paths and reader in (_read_callable, _read_class) and not is_library(value):

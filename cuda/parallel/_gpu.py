@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import re
 import threading
 from contextlib import suppress
@@ -85,14 +86,21 @@ def _head_start() -> threading.Thread:
 
 def compiler(fastmath: bool = False, debug: bool = False) -> Target:
     _head_start()
-    from ._compiler import gpu
+    # Loading Numba makes many objects and no garbage, and collections would add a tenth to the wait.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        from ._compiler import gpu
 
-    return gpu.target(fastmath, debug)
+        return gpu.target(fastmath, debug)
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _port(port: Port | None) -> _bindings.Port:
     leaves = port.leaves if port else ()
-    return _bindings.Port((_bindings.Leaf * len(leaves))(*leaves), len(leaves))
+    return _bindings.Port((_bindings.Leaf * len(leaves))(*(_bindings.Leaf(*leaf) for leaf in leaves)), len(leaves))
 
 
 def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:

@@ -44,6 +44,7 @@ class Kernel:
 
     algorithm: ClassVar[str]  # its name in the C library
     loop: ClassVar[Callable[..., None]]  # loop(k, stage, first task, last task), compiled for the CPU
+    any_length: ClassVar[bool] = False  # whether a call on flat arrays depends on their length through Sizes alone
     in_place: ClassVar[bool] = False  # whether an output may be exactly an input
     reads_before_writing: ClassVar[bool] = False  # whether any overlap of inputs and outputs is harmless
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import struct
-from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
-from . import _bindings, _cache, _cpu, _faults, _gpu, _overlap
+from . import _cache, _cpu, _faults, _gpu, _overlap
 from . import _types as types
 from ._bindings import check, get_bindings
 from ._call import Call
@@ -19,7 +19,6 @@ from ._storage import HOST, Array
 
 Values = list[Any]
 _FIXED_HEADER = struct.Struct("=QqqqqQQ")  # the fields of cccl_call before `stream`
-_UNUSED_SCRATCH = 16  # any address but null, which would only ask for the size
 
 _programs: dict[str, Program] = {}
 
@@ -46,7 +45,9 @@ def _find_program(request: _Request) -> Program:
     name = ascii(request.key)  # slower than the key, but equal for equal functions from different places
     with _cache.building:
         if name not in _programs:
-            _programs[name] = _gpu.build(kernel, state_bytes, debug, arch) if arch else _cpu.build(kernel, state_bytes, debug)
+            _programs[name] = (
+                _gpu.build(kernel, state_bytes, debug, arch) if arch else _cpu.build(kernel, state_bytes, debug)
+            )
         return _programs[name]
 
 
@@ -55,37 +56,72 @@ def find_program(call: Call, kernel: Kernel, arch: int | None) -> Program:
 
 
 class Prepared:
-    nbytes: int  # of scratch
+    is_plain = False  # whether a run needs nothing but one launch on the current stream
+    look_ups = 0
 
     def __init__(self, call: Call, kernel: Kernel, sizes: Sizes, temp: Array | None) -> None:
-        self.name, self.device, self.debug = call.name, call.device, call.debug
-        self.library = library = call.library
-        self.overlaps = _overlaps(call, kernel)
+        self.name, self.device, self.debug, self.planned = call.name, call.device, call.debug, call.planned
+        self.library, self.shifts = call.library, call.shifts
+        self.array_overlaps = _overlaps(call, kernel)
         self.program = find_program(call, kernel, None if call.device == HOST else _gpu.arch_of(call.device))
-        self.launch = self.program.run
-        self.shifts = call.shifts
+        self.launch, self.kernel = self.program.run, kernel
 
         formats = "".join(format_ + "x" * (-struct.calcsize(format_) % 8) for format_ in call.formats)
         self.tail = struct.pack(f"={len(call.kept)}Q", *(number % 2**64 for number in call.kept)) + bytes(8)
         self.pack = struct.Struct(f"={_FIXED_HEADER.size}sQQQ{formats}{len(self.tail)}s").pack
-        self.nbytes = self._measure(kernel, sizes, call.state_bytes)
-        self.head = _FIXED_HEADER.pack(self.program.handle, self.device, *sizes, 0, self.nbytes)
 
-        self.allocators = [library.allocator(shape, item, self.device) for shape, item, _ in call.allocated]
-        self.assemble, self.address = call.assemble, library.address
-        self.allocate_scratch: Callable[[int], Any] | None = None
-        if temp:
-            _check_scratch(temp, self.nbytes)
-            if self.nbytes > 1:
-                self.overlaps += filter(None, (_overlap.Pair.of(temp, a, False) for a in call.arrays if a is not temp))
-        elif self.nbytes > 1 and not call.planned:
-            self.allocate_scratch = library.allocator((self.nbytes,), types.UINT8, self.device)
+        self.results, self.assemble, self.address = call.allocated, call.assemble, self.library.address
+        fresh = [node for *_, node in call.allocated]
+        self.arrays = {array.slot: array for array in call.arrays if array not in fresh}
+        self.temp_bytes = _scratch_bytes(temp) if temp else None
+        pairs = (_overlap.Pair.of(temp, array, False) for array in call.arrays if temp and array is not temp)
+        self.temp_overlaps = [pair for pair in pairs if pair]
+
+        walks = {(array.shape, array.is_contiguous) for array in self.arrays.values() if array.walked}
+        shape = next(iter(walks))[0] if len(walks) == 1 else ()
+        self.length = shape[0] if len(shape) == 1 else 0
+        self.flat = kernel.any_length and self.length > 1 and sizes.num_items > 1 and not (call.kept or call.shifts)
+        self._set_up(call)
+        self._set_sizes(sizes, 0)
+
+    def _set_sizes(self, sizes: Sizes, growth: int) -> None:
+        self.nbytes = nbytes = self._measure(sizes)
+        if self.temp_bytes is not None and self.temp_bytes < nbytes:
+            raise ValueError(f"temp_storage has {self.temp_bytes} bytes, but this call needs {nbytes}")
+        self.head = _FIXED_HEADER.pack(self.program.handle, self.device, *sizes, 0, nbytes)
+        self.overlaps = self.array_overlaps + self.temp_overlaps if nbytes > 1 else self.array_overlaps
+        if growth:
+            self.overlaps = [pair.grown(growth) for pair in self.overlaps]
+        allocator = self.library.allocator
+        self.allocators = [
+            allocator((sizes[:1] if self.flat and shape else shape) + item_shape, item, self.device)
+            for shape, item_shape, item, _ in self.results
+        ]
+        self.allocate_scratch = (
+            allocator((nbytes,), types.UINT8, self.device) if nbytes > 1 and not self.planned else None
+        )
         self.allocates = bool(self.allocators or self.allocate_scratch)
+        self.only_measures = self.planned and self.temp_bytes is None
+        self.only_launches = self.is_plain and not (self.allocates or self.overlaps or self.only_measures)
 
-    def _measure(self, kernel: Kernel, sizes: Sizes, state_bytes: int) -> int:
+    def resized(self, length: int, num_items: int) -> Prepared | None:
+        """The same flat call on arrays of another length. None leaves it to the full checks."""
+        must_fill = not self.planned and any(array.written and array.walked for array in self.arrays.values())
+        if type(num_items) is not int or not 1 < num_items <= length or (must_fill and num_items < length):
+            return None
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__.copy()
+        other._set_sizes(Sizes(num_items), length - self.length)
+        return other
+
+    def _set_up(self, call: Call) -> None:
+        pass
+
+    def _measure(self, sizes: Sizes) -> int:
         raise NotImplementedError
 
-    def run(self, values: Values, stream: Any = None, out: Any = None) -> Any:
+    def run(self, values: Values, stream: Any, out: Any) -> Any:
+        """Returns the size of the scratch for a plan, and else the result."""
         raise NotImplementedError
 
     def _allocate(self, values: Values, stream: int) -> list[Any]:
@@ -113,18 +149,22 @@ class Prepared:
         publish = self.library.publish
         return self.assemble([*map(publish, arrays[: len(self.allocators)])] if publish else arrays)
 
-    def _overflow(self, values: Values) -> OverflowError:
-        return OverflowError(f"a Python integer given to {self.name}, or captured by its operator, does not fit its type")
+    def _overflow(self) -> OverflowError:
+        return OverflowError(
+            f"a Python integer given to {self.name}, or captured by its operator, does not fit its type"
+        )
 
 
 class OnHost(Prepared):
-    def _measure(self, kernel: Kernel, sizes: Sizes, state_bytes: int) -> int:
-        self.stages, scratch_values = kernel.cpu_plan(sizes)
+    def _measure(self, sizes: Sizes) -> int:
+        self.stages, scratch_values = self.kernel.cpu_plan(sizes)
         self.is_small = self.stages[:1] == self.stages and self.stages[0].items < _cpu.ITEMS_A_THREAD
         self.tasks = self.stages[0].tasks
-        return max(scratch_values * types.slot_bytes(kernel.value), 1)
+        return max(scratch_values * types.slot_bytes(self.kernel.value), 1)
 
-    def run(self, values: Values, stream: Any = None, out: Any = None) -> Any:
+    def run(self, values: Values, stream: Any, out: Any) -> Any:
+        if self.only_measures:
+            return self.nbytes
         if _faults.slots:
             _faults.poll()
         if stream is not None:
@@ -134,32 +174,43 @@ class OnHost(Prepared):
         try:
             packed = self.pack(self.head, 0, 0, 0, *checked, self.tail)
         except struct.error:
-            raise self._overflow(values) from None
-        status = self.launch(packed, 0, 0, self.tasks) if self.is_small else _cpu.run_stages(self.launch, self.stages, packed)
+            raise self._overflow() from None
+        status = (
+            self.launch(packed, 0, 0, self.tasks)
+            if self.is_small
+            else _cpu.run_stages(self.launch, self.stages, packed)
+        )
         if status:
             raise _faults.exception(status, self.program.faults, self.name)
-        return self._result(arrays) if self.assemble else out
+        return self._result(arrays) if self.assemble else self.nbytes if self.planned else out
 
 
 class OnGpu(Prepared):
-    def __init__(self, call: Call, kernel: Kernel, sizes: Sizes, temp: Array | None) -> None:
-        super().__init__(call, kernel, sizes, temp)
+    def _set_up(self, call: Call) -> None:
         library, libraries = self.library, {array.library: None for array in call.arrays}
         self.current_stream = library.current_stream
         # The first library's stream is ours, or was set aside by `stream=`. A protocol's is always honoured.
-        others = [other for other in libraries if other.has_stream and (other is not library or isinstance(other, Foreign))]
+        others = [
+            other for other in libraries if other.has_stream and (other is not library or isinstance(other, Foreign))
+        ]
         self.other_streams = [other.current_stream for other in others]
         self.holds_inputs = any(other.frees_early for other in libraries)
-        if isinstance(library, Foreign) and self.allocates:
+        if isinstance(library, Foreign) and not call.planned:
             self.other_streams.append(lambda device: LEGACY_STREAM)  # the stream of a DeviceArray
         self.is_plain = not (self.program.faults or self.other_streams or self.debug)
 
-    def _measure(self, kernel: Kernel, sizes: Sizes, state_bytes: int) -> int:
+    def _measure(self, sizes: Sizes) -> int:
         size = ctypes.c_size_t()
-        check(self.launch(bytes(_bindings.Call(self.program.handle, self.device, *sizes, ctypes.pointer(size)))))
+        check(
+            self.launch(
+                _FIXED_HEADER.pack(self.program.handle, self.device, *sizes, ctypes.addressof(size), 0) + bytes(32)
+            )
+        )
         return size.value
 
-    def run(self, values: Values, stream: Any = None, out: Any = None) -> Any:
+    def run(self, values: Values, stream: Any, out: Any) -> Any:
+        if self.only_measures:
+            return self.nbytes
         if _faults.slots:
             _faults.poll()
         handle = self.current_stream(self.device) if stream is None else stream_handle(stream)
@@ -176,14 +227,16 @@ class OnGpu(Prepared):
             elif status := self.launch(self.pack(self.head, handle, 0, 0, *checked, self.tail)):
                 check(status)
         except struct.error:
-            raise self._overflow(values) from None
-        return self._result(arrays) if self.assemble else out
+            raise self._overflow() from None
+        return self._result(arrays) if self.assemble else self.nbytes if self.planned else out
 
     def _run_with_care(self, values: Values, owners: Values, stream: int) -> None:
         faults, device = self.program.faults, self.device
         fault = _faults.arm(device, self.name, faults) if faults else (0, 0)
         packed = self.pack(self.head, stream, *fault, *values, self.tail)
-        others = self.other_streams and {get(device) or LEGACY_STREAM for get in self.other_streams} - {stream or LEGACY_STREAM}
+        others = self.other_streams and {get(device) or LEGACY_STREAM for get in self.other_streams} - {
+            stream or LEGACY_STREAM
+        }
         for other in others:
             check(get_bindings().cccl_stream_wait(device, stream, other))
         check(self.launch(packed))
@@ -221,16 +274,12 @@ def _overlaps(call: Call, kernel: Kernel) -> list[_overlap.Pair]:
     return [pair for pair in pairs if pair]
 
 
-def _check_scratch(temp: Array, needed: int) -> None:
+def _scratch_bytes(temp: Array) -> int:
     if temp.read_only:
         raise TypeError("temp_storage is read-only or immutable")
-    size = temp.item_size
-    for extent in temp.shape:
-        size *= extent
     if not temp.is_contiguous:
         raise ValueError("temp_storage must be contiguous")
-    if size < needed:
-        raise ValueError(f"temp_storage has {size} bytes, but this call needs {needed}")
+    return temp.item_size * math.prod(temp.shape)
 
 
 def prepare(call: Call, kernel: Kernel, sizes: Sizes, temp: Array | None = None) -> Prepared:

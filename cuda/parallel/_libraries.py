@@ -43,6 +43,11 @@ class Library:
         # `data` is the first field of a PyArrayObject, in NumPy's stable ABI. `array.ctypes` is ten times slower.
         return _word_at(id(array) + _OBJECT_HEADER).value
 
+    def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
+        """For a shortcut: source that tests whether `x` is contiguous and usable as `node` was, and for its address."""
+        facts = f"{x}.flags.{'carray' if node.written or not node.slot else 'c_contiguous'}"
+        return facts, f"{constant(_word_at)}(id({x}) + {_OBJECT_HEADER}).value"
+
     def current_stream(self, device: int) -> int:
         return 0
 
@@ -78,6 +83,9 @@ class CuPy(Library):
         data = x.data
         values.append(address := data.ptr)
         return array, self, x.dtype, x.shape, x.strides, data.device_id, address & 7
+
+    def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
+        return f"{x}._c_contiguous and (data := {x}.data).device_id == device", "data.ptr"
 
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
         cupy, dtype = self.cupy, types.to_dtype(type_)
@@ -136,6 +144,13 @@ class Torch(Library):
         values.append(address)
         return array, self, dtype, x.shape, strides, device, address & 7
 
+    def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
+        facts = [f"{x}.is_cpu" if node.device == HOST else f"{x}.is_cuda and {x}.get_device() == device"]
+        facts += [f"{x}.is_contiguous()"] * (node.walked is not None or node.shape not in ((), (1,)))
+        if (kind := next(types.scalars(node.stored)).kind) in "fc":
+            facts += [f"not {x}.requires_grad", f"not {x}.is_neg()", *[f"not {x}.is_conj()"] * (kind == "c")]
+        return " and ".join(facts), f"{x}.data_ptr()"
+
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
         torch = self.torch
         place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
@@ -144,11 +159,15 @@ class Torch(Library):
 
     def allocating_for(self, stream: int, device: int) -> Any:
         cuda = self.torch.cuda
-        return cuda.stream(cuda.ExternalStream(stream, device) if stream > LEGACY_STREAM else cuda.default_stream(device))
+        return cuda.stream(
+            cuda.ExternalStream(stream, device) if stream > LEGACY_STREAM else cuda.default_stream(device)
+        )
 
 
 class Foreign(Library):
     """A library that we know through a protocol. Results are our own arrays, converted if it says how."""
+
+    guard = None  # type: ignore[assignment]
 
     def __init__(self, name: str, stream: int | None, frees_early: bool, publish: Callable[[Any], Any] | None) -> None:
         self.name, self.stream, self.frees_early, self.publish = name, stream or 0, frees_early, publish
@@ -170,11 +189,19 @@ class Foreign(Library):
 def _to_jax(result: Any) -> Any:
     jax = sys.modules["jax"]
     with jax.enable_x64(True):  # or JAX would cut 64-bit results down to 32
-        return jax.device_put(result, jax.devices("cpu")[0]) if isinstance(result, np.ndarray) else jax.dlpack.from_dlpack(result)
+        if isinstance(result, np.ndarray):
+            return jax.device_put(result, jax.devices("cpu")[0])
+        dtype = result.dtype
+        if dtype.name != "bfloat16":
+            return jax.dlpack.from_dlpack(result)
+        result.dtype = np.dtype(np.uint16)  # cuda.core cannot export bfloat16
+        return jax.dlpack.from_dlpack(result).view(dtype)
 
 
 def _to_numba(result: Any) -> Any:
-    return sys.modules["numba.cuda"].as_cuda_array(result, sync=False)
+    converted = sys.modules["numba.cuda"].as_cuda_array(result, sync=False)
+    converted.dtype = result.dtype  # Numba drops a record's fields
+    return converted
 
 
 @lru_cache(256)
@@ -200,7 +227,7 @@ def _owned(address: int, owner: Any) -> OwnedAddress:
 
 
 def read_by_protocol(x: Any, values: Values) -> Description | None:
-    cls = type(x)
+    cls: Any = type(x)
     is_jax = cls.__module__.startswith("jax")
     namespace = x.__array_namespace__() if hasattr(cls, "__array_namespace__") else None
     if is_jax and not hasattr(cls, "unsafe_buffer_pointer"):
@@ -238,10 +265,21 @@ def _read_interface(x: Any, interface: dict[str, Any], namespace: Any, values: V
         own = getattr(x, "dtype", None)
         dtype = own if isinstance(own, np.dtype) else np.lib.format.descr_to_dtype(interface.get("descr", dtype.str))
     values.append(address or 0)
-    device = _bindings.query_int("cccl_pointer_device", address) if address else _bindings.query_int("cccl_current_device")
-    library = _foreign(type(x), interface.get("stream"), namespace, False)
+    device = (
+        _bindings.query_int("cccl_pointer_device", address) if address else _bindings.query_int("cccl_current_device")
+    )
+    library = _foreign(x.__class__, interface.get("stream"), namespace, False)
     strides = interface.get("strides")
-    return array, library, dtype, tuple(interface["shape"]), strides and tuple(strides), device, values[-1] & 7, read_only
+    return (
+        array,
+        library,
+        dtype,
+        tuple(interface["shape"]),
+        strides and tuple(strides),
+        device,
+        values[-1] & 7,
+        read_only,
+    )
 
 
 @cache

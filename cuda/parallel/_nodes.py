@@ -337,6 +337,7 @@ class Gather(Wrapper):
     def __init__(self, call: Call, name: str, values: Description | Node, indices: Description | Node) -> None:
         super().__init__(call, name, values, indices)
         self.values, self.inner = self.children
+        self.is_output = False
 
     @property
     def type(self) -> Type:  # type: ignore[override]
@@ -351,6 +352,7 @@ class Gather(Wrapper):
 
     def receive(self, type_: Type) -> None:
         self.values.receive(type_)
+        self.is_output = True
 
     def fit(self, view: View) -> Any:
         if not isinstance(self.inner.type, Scalar) or self.inner.type.kind not in "iu":
@@ -359,6 +361,8 @@ class Gather(Wrapper):
         if len(shape) != 1:
             raise ValueError(f"{self.name} permutes an array of shape {shape}: use a SubarrayIterator to pick rows")
         self.size_at = self.call.keep(math.prod(shape))
+        if self.is_output:  # an output's leaves are written, and the indices must be read
+            view = view._replace(leaves=None)
         return self.values.bind(View(self.call, shape, [0], shape)), self.inner.bind(view), self.size_at
 
     def _position(self, g: Emitter, index: Value) -> Value:

@@ -35,6 +35,7 @@ class Pair(NamedTuple):
     sizes: tuple[int, int]
     in_place: bool
     message: str
+    growth: tuple[int, int]  # how many bytes each gains for an item more
 
     @classmethod
     def of(cls, output: Array, other: Array, in_place: bool) -> "Pair | None":
@@ -47,7 +48,14 @@ class Pair(NamedTuple):
         in_place = in_place and output.item_axes == other.item_axes
         message = f"{output.name} overlaps {other.name} in memory: pass a separate array, or a copy"
         sizes = blocks[0][0], blocks[1][0]
-        return cls(output.slot, other.slot, low - other_high, high - other_low, period, sizes, in_place, message)
+        growth = output.item_size * (output.walked is not None), other.item_size * (other.walked is not None)
+        return cls(
+            output.slot, other.slot, low - other_high, high - other_low, period, sizes, in_place, message, growth
+        )
+
+    def grown(self, items: int) -> "Pair":
+        """For contiguous arrays."""
+        return Pair(self[0], self[1], self.low - items * self.growth[1], self.high + items * self.growth[0], *self[4:])
 
     def check(self, values: list[Any]) -> None:
         distance = values[self.other] - values[self.output]

@@ -85,7 +85,9 @@ class Array(Node):
 
     def absorb(self, item: Type) -> None:
         shape = types.array_shape(item) or types.tuple_shape(item)
-        is_flat = isinstance(self.declared, Scalar) or (types.array_shape(item) and not types.array_shape(self.declared))
+        is_flat = isinstance(self.declared, Scalar) or (
+            types.array_shape(item) and not types.array_shape(self.declared)
+        )
         if shape and is_flat and self.shape[-len(shape) :] == shape:
             self.take_item_axes(len(shape))
 

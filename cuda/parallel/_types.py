@@ -98,6 +98,7 @@ def from_dtype(dtype: np.dtype[Any]) -> Type:
     return SCALARS[dtype.name]._replace(swapped=not dtype.isnative)
 
 
+@lru_cache(256, typed=True)
 def from_any_dtype(dtype: Any) -> Type:
     """Reads a dtype of NumPy or PyTorch, or a tuple of them."""
     if isinstance(dtype, tuple) and not isinstance(dtype[-1], int) and np.asarray(dtype[-1]).dtype.kind != "i":
@@ -107,6 +108,7 @@ def from_any_dtype(dtype: Any) -> Type:
     return SCALARS[dtype] if isinstance(dtype, str) and dtype in SCALARS else from_dtype(np.dtype(dtype))
 
 
+@lru_cache(256)
 def to_dtype(type_: Type) -> np.dtype[Any]:
     if type_ == SCALARS["bfloat16"]:
         import ml_dtypes
@@ -174,18 +176,22 @@ def loaded(type_: Type) -> Type:
     return map_scalars(lambda scalar: FLOAT32 if (scalar.kind, scalar.size) == ("f", 2) else scalar, native(type_))
 
 
+@lru_cache(256)
 def strong(type_: Type) -> Type:
     return map_scalars(lambda s: SCALARS[f"{s.name}{8 * s.size}"] if s.weak else s, type_)
 
 
+@lru_cache(256)
 def alignment(type_: Type) -> int:
     return max((scalar.size // 2 if scalar.kind == "c" else scalar.size for scalar in scalars(type_)), default=1)
 
 
+@lru_cache(256)
 def has_gaps(type_: Type) -> bool:
     return bool(sum(scalar.size for scalar in scalars(type_)) != type_.size)
 
 
+@lru_cache(256)
 def word_counts(type_: Type) -> tuple[int, int]:
     """How many 64-bit and 32-bit words a kernel holds a value in. Each real number has a word to itself."""
     counts = [0, 0]
@@ -199,6 +205,7 @@ def slot_bytes(type_: Type) -> int:
     return 8 * wide + 4 * narrow
 
 
+@lru_cache(256)
 def check_value(type_: Type, what: str) -> None:
     leaves = list(scalars(type_))
     if not leaves or not all(isinstance(leaf, Scalar) for leaf in leaves):

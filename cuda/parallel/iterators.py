@@ -105,7 +105,11 @@ class CountingIterator(Iterator):
 
     def _describe(self, values: Values) -> Description:
         start, step = self._parts
-        return nodes.StarMap, _zip((nodes.Position,), describe(start, values), describe(step, values)), (nodes.Fixed, _count)
+        return (
+            nodes.StarMap,
+            _zip((nodes.Position,), describe(start, values), describe(step, values)),
+            (nodes.Fixed, _count),
+        )
 
 
 class ConstantIterator(Iterator):
@@ -221,7 +225,11 @@ class ShuffleIterator(Iterator):
         n, seed = self._parts
         half_bits = max((n.bit_length() + 1) // 2, 3)  # narrower halves mix poorly
         numbers = n, half_bits, np.uint64((seed + 1) * 0xBF58476D1CE4E5B9 % 2**64)
-        return nodes.StarMap, _zip((nodes.Position, (n,)), *[describe(x, values) for x in numbers]), (nodes.Fixed, _shuffled)
+        return (
+            nodes.StarMap,
+            _zip((nodes.Position, (n,)), *[describe(x, values) for x in numbers]),
+            (nodes.Fixed, _shuffled),
+        )
 
 
 class CacheModifiedInputIterator(Iterator):

@@ -98,7 +98,8 @@ def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
 def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
     if _is_tuple(index):
         return functools.reduce(functools.partial(getitem, g), g.fields(index), base)
-    fields, literal = g.fields(base), getattr(index.type, "literal_value", None)
+    fields = g.fields(base)
+    literal: Any = getattr(index.type, "literal_value", None)
     if isinstance(index.type, nb.StringLiteral):
         return attribute(g, base, literal)
     if isinstance(literal, slice):
@@ -125,7 +126,8 @@ def _table_item(g: Emitter, table: Value, index: Value) -> Value:
         raise Unsupported(f"a {show(table.type)} cannot be indexed with {show(index.type)}")
     array = g.builder and g.context.make_array(table.type)(g.context, g.builder, table.llvm)
     shape, strides = (
-        g.fields(g._value(nb.UniTuple(nb.int64, ndim), functools.partial(getattr, array, part))) for part in ("shape", "strides")
+        g.fields(g._value(nb.UniTuple(nb.int64, ndim), functools.partial(getattr, array, part)))
+        for part in ("shape", "strides")
     )
     for axis, i in enumerate(indices):
         if isinstance(i.type, nb.Integer):

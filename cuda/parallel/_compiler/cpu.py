@@ -61,9 +61,6 @@ class CpuTarget(Target):
     def library_for_function(self, unit: Unit) -> Any:
         return _Modules(unit.library)
 
-    def to_address(self, builder: Any, integer: Any) -> Any:
-        return builder.inttoptr(integer, BYTES)
-
     def widen_half(self, builder: Any, bits: Any) -> Any:
         return builder.fpext(builder.bitcast(bits, llvm.HalfType()), llvm.FloatType())
 
@@ -98,7 +95,9 @@ class CpuTarget(Target):
         imports = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
         if any(name.startswith("NRT_Mem") for name in imports):
             raise CompileError(NO_ALLOCATION)
-        return Code(machine.emit_object(module), str(module), unit.faults, [n for n in imports if not n.startswith("llvm.")])
+        return Code(
+            machine.emit_object(module), str(module), unit.faults, [n for n in imports if not n.startswith("llvm.")]
+        )
 
 
 class _Modules:
@@ -143,7 +142,7 @@ def _member(name: str, value: Type) -> Any:
     parameters, result = SIGNATURES.get(name) or STORAGE[name][1:]
 
     def member(g: Emitter, k: Value, *given: Value) -> Value | None:
-        scratch = g.target.to_address(g.builder, _header(g, k, "temp_storage").llvm)
+        scratch = g.builder.inttoptr(_header(g, k, "temp_storage").llvm, BYTES)
         pairs = zip(given, parameters, strict=False)
         arguments = [g.convert(argument, kinds[kind]) if kind in kinds else argument for argument, kind in pairs]
         if name in STORAGE:
@@ -176,7 +175,9 @@ def _buffer(g: Emitter, value: Type, scratch: Any, length: Value) -> Value:
 
 
 def _places(g: Emitter, value: Type, buffer: Value, slot: Value) -> Iterator[Any]:
-    return (g.advance(array.llvm, slot * s.size) for array, s in zip(g.fields(buffer), types.scalars(value), strict=True))
+    return (
+        g.advance(array.llvm, slot * s.size) for array, s in zip(g.fields(buffer), types.scalars(value), strict=True)
+    )
 
 
 def _get(g: Emitter, value: Type, scratch: Any, buffer: Value, slot: Value) -> Value:
@@ -185,7 +186,9 @@ def _get(g: Emitter, value: Type, scratch: Any, buffer: Value, slot: Value) -> V
 
 
 def _put(g: Emitter, value: Type, scratch: Any, buffer: Value, slot: Value, item: Value) -> None:
-    for scalar, place, number in zip(types.scalars(value), _places(g, value, buffer, slot), g.scalars(item), strict=True):
+    for scalar, place, number in zip(
+        types.scalars(value), _places(g, value, buffer, slot), g.scalars(item), strict=True
+    ):
         g.write(scalar, place, 8, number)
 
 

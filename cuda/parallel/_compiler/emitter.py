@@ -33,12 +33,22 @@ class Value:
     def __init__(self, g: Emitter, numba_type: Any, llvm: Any = None) -> None:
         self.g, self.type, self.llvm = g, numba_type, llvm
 
-    __add__, __sub__, __mul__ = _binary(operator.add), _binary(operator.sub), _binary(operator.mul)
-    __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
-    __and__, __or__, __xor__ = _binary(operator.and_), _binary(operator.or_), _binary(operator.xor)
-    __lshift__, __rshift__ = _binary(operator.lshift), _binary(operator.rshift)
-    __lt__, __le__, __gt__, __ge__ = map(_binary, (operator.lt, operator.le, operator.gt, operator.ge))
-    equals, differs = _binary(operator.eq), _binary(operator.ne)
+    __add__ = _binary(operator.add)
+    __sub__ = _binary(operator.sub)
+    __mul__ = _binary(operator.mul)
+    __floordiv__ = _binary(operator.floordiv)
+    __mod__ = _binary(operator.mod)
+    __and__ = _binary(operator.and_)
+    __or__ = _binary(operator.or_)
+    __xor__ = _binary(operator.xor)
+    __lshift__ = _binary(operator.lshift)
+    __rshift__ = _binary(operator.rshift)
+    __lt__ = _binary(operator.lt)
+    __le__ = _binary(operator.le)
+    __gt__ = _binary(operator.gt)
+    __ge__ = _binary(operator.ge)
+    equals = _binary(operator.eq)
+    differs = _binary(operator.ne)
 
     def __invert__(self) -> Value:
         return self.g.call(operator.not_, self)
@@ -64,7 +74,9 @@ class Emitter:
         if type(value) is tuple:
             return self.compound([self.constant(item) for item in value])
         numba_type = self.target.constant_type(value)
-        return self._value(numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), value))
+        return self._value(
+            numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), value)
+        )
 
     def integer(self, value: int) -> Value:
         return self.cast(self.constant(value), nb.int64)
@@ -75,9 +87,13 @@ class Emitter:
     def type_of(self, value: Value) -> Type:
         return from_numba(value.type)
 
-    def compound(self, fields: Sequence[Value], form: str = "tuple", names: tuple[str, ...] = (), tag: Any = None) -> Value:
+    def compound(
+        self, fields: Sequence[Value], form: str = "tuple", names: tuple[str, ...] = (), tag: Any = None
+    ) -> Value:
         numba_type = tuple_type([field.type for field in fields], form, names, tag)
-        return self._value(numba_type, lambda: self.context.make_tuple(self.builder, numba_type, [f.llvm for f in fields]))
+        return self._value(
+            numba_type, lambda: self.context.make_tuple(self.builder, numba_type, [f.llvm for f in fields])
+        )
 
     def fields(self, value: Value) -> list[Value]:
         extract = self.builder.extract_value if self.builder else lambda *_: None
@@ -114,7 +130,9 @@ class Emitter:
     def reinterpret(self, value: Value, scalar: Scalar) -> Value:
         """The same bits as another type of the same size."""
         numba_type = to_numba(scalar)
-        return self._value(numba_type, lambda: self.builder.bitcast(value.llvm, self.context.get_value_type(numba_type)))
+        return self._value(
+            numba_type, lambda: self.builder.bitcast(value.llvm, self.context.get_value_type(numba_type))
+        )
 
     # Calls.
 
@@ -208,7 +226,7 @@ class Emitter:
         return Value(self, nb.int64, self.load_word(I64, self.in_state(offset), 8))
 
     def state_address(self, offset: int) -> Any:
-        return self.target.to_address(self.builder, self.state_integer(offset).llvm)
+        return self.builder.inttoptr(self.state_integer(offset).llvm, BYTES)
 
     def leaf_address(self, leaf: int) -> Any:
         return self.load_word(BYTES, self.advance(self.leaves, 8 * leaf), 8)

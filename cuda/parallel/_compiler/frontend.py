@@ -71,8 +71,12 @@ class TypingContext:
                 named = dict(zip(keywords, values[len(arguments) :], strict=True))
                 return typing.signature(self._g.call(callee, *values[: len(arguments)], **named).type, *arguments)
             if getattr(function, "typing_key", function) in ITERATE:  # a tuple of weak numbers yields weak numbers
-                tuples = [self._g.compound(self._g.unify(self._g.fields(v))) if _is_mixed(v.type) else v for v in values]
-                adapted = [value.type if isinstance(value.type, nb.BaseTuple) else strengthen(value.type) for value in tuples]
+                tuples = [
+                    self._g.compound(self._g.unify(self._g.fields(v))) if _is_mixed(v.type) else v for v in values
+                ]
+                adapted = [
+                    value.type if isinstance(value.type, nb.BaseTuple) else strengthen(value.type) for value in tuples
+                ]
                 return self._target.resolve(function, adapted, {})[1]
             strong = {name: strengthen(keyword) for name, keyword in keywords.items()}
             return self._target.resolve(function, [*map(strengthen, arguments)], strong)[1]
@@ -182,7 +186,9 @@ class Frontend:
         return FunctionType(code.code, scope | {"__name__": __name__}, closure=tuple(map(CellType, cells)))
 
 
-def _bind(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None) -> list[Value]:
+def _bind(
+    g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None
+) -> list[Value]:
     signature = inspect.signature(function)
     parameters = [p.replace(default=(defaults or {}).get(p.name, p.default)) for p in signature.parameters.values()]
     try:
@@ -212,7 +218,9 @@ def _rewrite(function: Any, is_closure: bool) -> None:
                 statement.value = ir.Expr.static_getitem(captured, value.value.field, None, statement.loc)
             elif isinstance(value, ir.Expr) and value.op == "pair_first":
                 callee, item = (block.scope.make_temp(statement.loc) for _ in range(2))
-                body.append(ir.Assign(ir.Global("_loop_variable", _loop_variable, statement.loc), callee, statement.loc))
+                body.append(
+                    ir.Assign(ir.Global("_loop_variable", _loop_variable, statement.loc), callee, statement.loc)
+                )
                 body.append(ir.Assign(value, item, statement.loc))
                 iterator = function.get_definition(value.value).value
                 statement.value = ir.Expr.call(callee, [item, iterator], (), statement.loc)
@@ -247,7 +255,9 @@ def explain(function: Any, error: Exception) -> CompileError:
     if found := re.search(r"\.? ?Raised from .* \((\d+)\)", reason):
         reason, line = reason[: found.start()], int(found[1])
     reason = re.sub(r"Cannot unify (.*) for '([^.']*)[^']*'.*", r"`\2` gets types that do not mix: \1", reason)
-    return _compile_error(function, line, reason.replace("Can't unify return type from the following", "it returns unlike"))
+    return _compile_error(
+        function, line, reason.replace("Can't unify return type from the following", "it returns unlike")
+    )
 
 
 def _compile_error(function: Any, line: int | None, reason: str) -> CompileError:

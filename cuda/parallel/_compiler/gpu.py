@@ -17,15 +17,14 @@ from numba.core.compiler_lock import global_compiler_lock as numba_lock
 from .._errors import CompileError, missing_gpu_dependency
 from .._kernel import SIGNATURES, Kernel
 from . import memory
-from .emitter import BYTES, I8, Emitter, Value
+from .emitter import Emitter, Value
 from .frontend import Typed
 from .numba_types import Unsupported
 from .target import Code, Target, Unit, mangle
 
 CAPABILITY = (7, 5)  # IR for this links for every later architecture
-GLOBAL_MEMORY = 1
 # NumPy's functions that numba-cuda types but cannot compile.
-FROM_LIBDEVICE = "cbrt ceil copysign exp exp2 expm1 fabs floor fmod ldexp log1p nextafter rint sqrt trunc".split()  # noqa: SIM905
+FROM_LIBDEVICE = "cbrt ceil copysign exp exp2 expm1 fabs floor fmod ldexp log1p nextafter rint sqrt trunc".split()
 I16, F32 = llvm.IntType(16), llvm.FloatType()
 
 
@@ -115,9 +114,6 @@ class GpuTarget(Target):
             raise Unsupported(f"`{name}` is not supported on a GPU") from None
         return function
 
-    def to_address(self, builder: Any, integer: Any) -> Any:
-        return builder.addrspacecast(builder.inttoptr(integer, I8.as_pointer(GLOBAL_MEMORY)), BYTES)
-
     def widen_half(self, builder: Any, bits: Any) -> Any:
         return builder.asm(llvm.FunctionType(F32, [I16]), "cvt.f32.f16 $0, $1;", "=f,h", [bits], side_effect=False)
 
@@ -143,7 +139,9 @@ class GpuTarget(Target):
         text = "\n".join(modules)
         unit.note_foreign_faults(text)
         try:
-            return Code(nvvm.compile_ir(modules, **self.options, arch="compute_75", **{"gen-lto": None}), text, unit.faults, [])
+            return Code(
+                nvvm.compile_ir(modules, **self.options, arch="compute_75", **{"gen-lto": None}), text, unit.faults, []
+            )
         except nvvm_error.NvvmSupportError as error:
             raise missing_gpu_dependency(error) from error
         except nvvm_error.NvvmError as error:
@@ -161,7 +159,9 @@ def _body(kernel: Kernel, name: str) -> Any:
             if kind == "leaves":
                 g.leaves = argument.llvm
             else:
-                arguments.append(memory.read_words(g, kernel.value, argument.llvm, align) if kind == "value" else argument)
+                arguments.append(
+                    memory.read_words(g, kernel.value, argument.llvm, align) if kind == "value" else argument
+                )
         returned = getattr(kernel, name)(g, *arguments)
         if result == "value":
             memory.write_words(g, kernel.value, given[-1].llvm, align, returned)

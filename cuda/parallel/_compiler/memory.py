@@ -58,6 +58,10 @@ def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
     if stored.kind == "c":
         part = _real_part(stored)
         return _complex(g, stored, *(read(g, part, g.advance(address, at), align) for at in (0, part.size)))
+    if stored in (FLOAT32, FLOAT64):
+        return _wrap(
+            g, stored, g.load_word(g.context.get_value_type(to_numba(stored)), address, min(align, stored.size))
+        )
     word = g.load_word(ir.IntType(8 * stored.size), address, min(align, stored.size))
     bits = _wrap(g, _unsigned(stored.size), _swap(g, word) if stored.swapped else word)
     if stored.name == "float16":
@@ -97,6 +101,8 @@ def write(g: Emitter, stored: Type, address: Any, align: int, value: Value) -> N
         real = _real_part(stored)
         for at, part in zip((0, real.size), _parts(g, g.convert(value, stored), stored), strict=True):
             write(g, real, g.advance(address, at), align, part)
+    elif stored in (FLOAT32, FLOAT64):
+        g.store_word(g.convert(value, stored).llvm, address, min(align, stored.size))
     else:
         word = _to_bits(g, value, stored).llvm
         g.store_word(_swap(g, word) if stored.swapped else word, address, min(align, stored.size))

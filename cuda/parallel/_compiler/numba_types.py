@@ -86,10 +86,18 @@ class Stored(nb.Type):  # type: ignore[misc]
 
 
 # Each of our classes takes the data model of one of Numba's.
-MODELS = {ShapedUniTuple: nb.UniTuple, ShapedTuple: nb.Tuple, Fixed: nb.Dummy, WeakInt: nb.Integer, WeakComplex: nb.Complex}
+MODELS = {
+    ShapedUniTuple: nb.UniTuple,
+    ShapedTuple: nb.Tuple,
+    Fixed: nb.Dummy,
+    WeakInt: nb.Integer,
+    WeakComplex: nb.Complex,
+}
 WEAK = {types.WEAK_INT: WeakInt(), types.WEAK_FLOAT: WeakFloat(), types.WEAK_COMPLEX: WeakComplex()}
 _OF_NUMBA = {numba_type: scalar for scalar, numba_type in WEAK.items()}
-_OF_NUMBA |= {getattr(nb, name, nb.boolean): s for name, s in types.SCALARS.items() if types.loaded(s) == s and name != "bool"}
+_OF_NUMBA |= {
+    getattr(nb, name, nb.boolean): s for name, s in types.SCALARS.items() if types.loaded(s) == s and name != "bool"
+}
 _OF_NUMBA[nb.boolean] = types.BOOL
 _TO_NUMBA = {scalar: numba_type for numba_type, scalar in _OF_NUMBA.items()}
 
@@ -103,7 +111,9 @@ def tuple_type(fields: Any, form: str = "tuple", names: tuple[str, ...] = (), ta
 
 def parts_of(numba_type: Any) -> tuple[str, tuple[str, ...], Any]:
     """A tuple type's form, names and tag."""
-    return (numba_type.form, numba_type.names, numba_type.tag) if isinstance(numba_type, Shaped) else ("tuple", (), None)
+    return (
+        (numba_type.form, numba_type.names, numba_type.tag) if isinstance(numba_type, Shaped) else ("tuple", (), None)
+    )
 
 
 def form_of(numba_type: Any) -> str | None:
@@ -114,7 +124,9 @@ def to_numba(type_: Type, constant_type: Any = None) -> Any:
     if isinstance(type_, Scalar):
         return _TO_NUMBA[types.loaded(type_)]
     if isinstance(type_, Compound):
-        return tuple_type([to_numba(field, constant_type) for field in type_.fields], type_.form, type_.names, type_.tag)
+        return tuple_type(
+            [to_numba(field, constant_type) for field in type_.fields], type_.form, type_.names, type_.tag
+        )
     if isinstance(type_, types.Table):
         item = _TO_NUMBA.get(type_.item) or Stored(type_.item, type_.align)
         return nb.Array(item, type_.ndim, "A", readonly=True, aligned=type_.align >= types.alignment(type_.item))
@@ -178,4 +190,6 @@ def show(numba_type: Any) -> str:
         return f"{numba_type.ndim}-d array of {numba_type.dtype}"
     if isinstance(numba_type, nb.Function):
         return constant_name(numba_type.typing_key).lstrip("._").removeprefix("builtins.")
-    return "str" if isinstance(numba_type, nb.StringLiteral | nb.UnicodeType) else str(numba_type).replace("none", "None")
+    return (
+        "str" if isinstance(numba_type, nb.StringLiteral | nb.UnicodeType) else str(numba_type).replace("none", "None")
+    )

@@ -28,7 +28,7 @@ BITWISE = (operator.and_, operator.or_, operator.xor)
 TAKE_AN_INTEGER_SECOND = (round, math.ldexp, np.ldexp)
 IMMUTABLE = {
     getattr(operator, "i" + name.rstrip("_")): getattr(operator, name)
-    for name in "add sub mul matmul truediv floordiv mod pow lshift rshift and_ or_ xor".split()  # noqa: SIM905
+    for name in "add sub mul matmul truediv floordiv mod pow lshift rshift and_ or_ xor".split()
 }
 # On a sub-array these work item by item.
 ELEMENTWISE = {*IMMUTABLE.values(), *COMPARISONS, operator.neg, operator.pos, operator.invert, abs, np.where, np.clip}
@@ -105,7 +105,7 @@ def _arithmetic(g: Emitter, function: Any, arguments: list[Value]) -> Value:
         return g.native(function, *arguments)
     common = functools.reduce(_promotion.promote, scalars)
     if function in (operator.pow, pow, math.pow) and len(arguments) == 2:
-        exponent = getattr(arguments[1].type, "literal_value", None)
+        exponent = getattr(arguments[1].type, "literal_value", 0)
         if function is not math.pow and exponent in range(2, 9):
             return functools.reduce(operator.mul, [arguments[0]] * exponent)
     if function in COMPARISONS[:4] and common.kind == "c":
@@ -122,10 +122,18 @@ def _arithmetic(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     if returned is None or returned.kind == "b":
         return result
     if common.weak:
-        return g.cast(result, next(numba_type for weak, numba_type in WEAK.items() if weak.kind == returned.kind.replace("u", "i")))
+        return g.cast(
+            result,
+            next(numba_type for weak, numba_type in WEAK.items() if weak.kind == returned.kind.replace("u", "i")),
+        )
     if function in BITWISE and not any(scalar.weak for scalar in scalars):
         return g.convert(result, common)  # exact, so the bitwise or of bytes can stay a byte
-    if types.alignment(common) == 4 and common.kind in "fc" and returned.kind in "fc" and function not in (float, complex):
+    if (
+        types.alignment(common) == 4
+        and common.kind in "fc"
+        and returned.kind in "fc"
+        and function not in (float, complex)
+    ):
         return g.cast(result, to_numba(types.SCALARS["float32" if returned.kind == "f" else "complex64"]))
     return result
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
+import warnings
 import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm
@@ -46,6 +48,7 @@ class Target:
         self.lowering = type("Lowering", (Lowering, lowering), {})
         self.frontend = Frontend(self)
         self.constants: dict[Any, Any] = {}  # the object behind each constant's type
+        self._function_type = functools.cache(self._constant_type)
         typing_context.refresh()
         context.refresh()
         manager = context.data_model_manager
@@ -68,9 +71,6 @@ class Target:
     def build(self, unit: Unit, kernel: Kernel, state_bytes: int) -> Code:
         raise NotImplementedError
 
-    def to_address(self, builder: Any, integer: Any) -> Any:
-        raise NotImplementedError
-
     def widen_half(self, builder: Any, bits: Any) -> Any:
         raise NotImplementedError
 
@@ -84,6 +84,10 @@ class Target:
     # Types.
 
     def constant_type(self, value: Any) -> Any:
+        # numba-cuda's type for a function can change as it loads more of itself.
+        return self._function_type(value) if isinstance(value, BuiltinFunctionType) else self._constant_type(value)
+
+    def _constant_type(self, value: Any) -> Any:
         if type(value) in (float, complex):
             return WEAK[types.WEAK_FLOAT if type(value) is float else types.WEAK_COMPLEX]
         if type(value) is int and not -(2**63) <= value < 2**64:
@@ -161,7 +165,10 @@ class Unit:
     def status(self, exception: type[BaseException], message: str) -> int:
         """A fault's number follows from its text, so it means the same in every program."""
         kind = next(base for base in exception.__mro__ if base.__module__ == "builtins")
-        entry = [kind.__name__ if issubclass(kind, Exception) and "Unicode" not in kind.__name__ else "RuntimeError", message]
+        entry = [
+            kind.__name__ if issubclass(kind, Exception) and "Unicode" not in kind.__name__ else "RuntimeError",
+            message,
+        ]
         status = FIRST_STATUS | zlib.crc32(ascii(entry).encode()) % FIRST_STATUS
         self.faults[str(status)] = entry
         return status
@@ -172,7 +179,8 @@ class Unit:
             description = target.describe(function)
             library = target.library_for_function(self)
             with target.context.push_code_library(library):
-                lowering = target.lowering(target.context, library, description, function.ir, metadata={})
+                with warnings.catch_warnings(action="ignore"):  # that a lambda has no `def` to take a line from
+                    lowering = target.lowering(target.context, library, description, function.ir, metadata={})
                 lowering.unit = self
                 try:
                     lowering.lower()
@@ -253,7 +261,9 @@ class Lowering:
             base = read(expression.value)
             if operation == "static_getitem" and isinstance(base.type, nb.BaseTuple):
                 return g.call(operator.getitem, base, expression.index)
-            return g.call(operator.getitem, base, read(expression.index if operation == "getitem" else expression.index_var))
+            return g.call(
+                operator.getitem, base, read(expression.index if operation == "getitem" else expression.index_var)
+            )
         if operation in ("binop", "inplace_binop"):
             function, arguments = g.constant(expression.fn), [read(expression.lhs), read(expression.rhs)]
         elif operation == "unary":

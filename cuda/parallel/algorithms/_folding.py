@@ -44,7 +44,9 @@ class Folding(Kernel):
         item = super().load(g, index)
         if self.sample_at is not None:
             g.leaves = None
-            with g.when((index < g.state_integer(self.sample_at)) & (index % g.state_integer(self.sample_at + 8)).equals(0)):
+            with g.when(
+                (index < g.state_integer(self.sample_at)) & (index % g.state_integer(self.sample_at + 8)).equals(0)
+            ):
                 _debug.check_associative(g, self.combine, item, super().load(g, index + 1), super().load(g, index + 2))
         return item
 
@@ -61,14 +63,29 @@ class Folding(Kernel):
         if all(scalar.kind in "biu" for scalar in types.scalars(self.value)):
             return {"fold": loops.serial_fold}
         is_small = types.slot_bytes(self.value) <= 32
-        return {"fold": loops.blocked_fold, "fold_block": loops.serial_block if not is_small else loops.fold_lanes if self.commutative else loops.fold_tree}
+        return {
+            "fold": loops.blocked_fold,
+            "fold_block": loops.serial_block
+            if not is_small
+            else loops.fold_lanes
+            if self.commutative
+            else loops.fold_tree,
+        }
 
 
 class Fold:
     """Settles the types of a reduction or a scan, and then makes the parts of its kernel."""
 
     def __init__(
-        self, call: Call, init: Node | None, x: Node, out: Node | None, op: Node, map_: Node | None, finish: Node | None, dtype: Any
+        self,
+        call: Call,
+        init: Node | None,
+        x: Node,
+        out: Node | None,
+        op: Node,
+        map_: Node | None,
+        finish: Node | None,
+        dtype: Any,
     ) -> None:
         if op is None:
             raise TypeError("op must be a function")
@@ -115,7 +132,9 @@ class Fold:
         init = self.init
         if init is None or init.shape is None or self.call.of_samples:
             return
-        fits = len(init.shape) <= len(shape) and all(n in (1, m) for n, m in zip(init.shape[::-1], shape[::-1], strict=False))
+        fits = len(init.shape) <= len(shape) and all(
+            n in (1, m) for n, m in zip(init.shape[::-1], shape[::-1], strict=False)
+        )
         if not fits and math.prod(init.shape) != 1:
             raise ValueError(f"{init.name} has shape {init.shape}: expected one item, or one for each group, {shape}")
 

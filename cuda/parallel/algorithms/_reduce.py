@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from .._algorithm import Algorithm, Plan
+from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._nodes import Node
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Reduction(Folding):
     algorithm = "reduce"
     loop = loops.whole
-    reads_before_writing = True
+    any_length = reads_before_writing = True
 
     def finish(self, g: Emitter, group: Value, has_items: Value, total: Value) -> None:
         if self.init:
@@ -31,7 +31,9 @@ class Reduction(Folding):
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         chunks = loops.count_chunks(sizes.num_items)
-        return ([Stage(chunks, sizes.num_items), Stage(1, 0)], chunks) if chunks > 1 else ([Stage(1, sizes.num_items)], 0)
+        return (
+            ([Stage(chunks, sizes.num_items), Stage(1, 0)], chunks) if chunks > 1 else ([Stage(1, sizes.num_items)], 0)
+        )
 
 
 def _setup(
@@ -60,7 +62,7 @@ def _setup(
     return Reduction(**parts, input=source, init=fold.bind_init(()), out=call.bind(out, out_shape)), Sizes(count)
 
 
-_reduce = Algorithm("reduce", _setup, "x out op map finish")
+_reduce = one_call("reduce", _setup, "x out op map finish")
 
 
 def reduce(
@@ -86,16 +88,23 @@ def reduce(
     >>> par.reduce(np.array([8, 3, 5]), lambda a, b: a if a < b else b)
     array(3)
     """
-    return _reduce(stream, out, (num_items, dtype, commutative, fastmath), init, x, out, op, map, finish)
+    return _reduce.call(stream, out, num_items, (dtype, commutative, fastmath), None, init, x, out, op, map, finish)
 
 
 class ReducePlan(Plan):
     name, setup, labels = "reduce", _setup, ["d_in", "d_out", "op", "map", "finish"]
 
     def __call__(
-        self, temp_storage: Any, d_in: Any, d_out: Any, num_items: int | None = None, h_init: Any = None, stream: Any = None
+        self,
+        temp_storage: Any,
+        d_in: Any,
+        d_out: Any,
+        num_items: int | None = None,
+        h_init: Any = None,
+        stream: Any = None,
     ) -> int:
-        return self._run(temp_storage, stream, num_items, h_init, d_in, d_out)
+        op, map_, finish = self._functions  # `_run`, written out: a call's time is a headline figure
+        return self._dispatcher.call(stream, None, num_items, (), temp_storage, h_init, d_in, d_out, op, map_, finish)  # type: ignore[no-any-return]
 
 
 def reduce_into(
@@ -110,7 +119,7 @@ def reduce_into(
     commutative: bool = False,
     fastmath: bool = False,
 ) -> ReducePlan:
-    """Plans `reduce` for arguments of these types. Call the plan as `plan(temp_storage, d_in, d_out, num_items, h_init)`.
+    """Plans `reduce` for arguments of these types. Call it as `plan(temp_storage, d_in, d_out, num_items, h_init)`.
 
     With `temp_storage=None` it only returns the bytes of scratch that it needs; given that many, it runs.
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _promotion
 from .. import _types as types
-from .._algorithm import Algorithm, Plan
+from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._nodes import Node, StarMap, stored_type
@@ -27,7 +27,7 @@ def _loop(k: Any, stage: int, first: int, last: int) -> None:
 class Transform(Kernel):
     algorithm = "transform"
     loop = _loop
-    in_place = True
+    any_length = in_place = True
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         assert self.output
@@ -68,11 +68,17 @@ def _broadcasts(shape: tuple[int, ...] | None, to: tuple[int, ...]) -> bool:
     return len(shape or ()) <= len(to) and all(n in (1, m) for n, m in zip((shape or ())[::-1], to[::-1], strict=False))
 
 
-_transform = Algorithm("transform", _setup, "xs out f")
+_transform = one_call("transform", _setup, "xs out f")
 
 
 def transform(
-    f: Any, *xs: Any, out: Any = None, dtype: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None
+    f: Any,
+    *xs: Any,
+    out: Any = None,
+    dtype: Any = None,
+    num_items: int | None = None,
+    fastmath: bool = False,
+    stream: Any = None,
 ) -> Any:
     """Returns `f` of each item of the arrays, iterators and numbers `xs`, which broadcast as in NumPy.
 
@@ -82,7 +88,7 @@ def transform(
     >>> par.transform(lambda x, y: 0.5 * x + y, np.float32([2, 4]), 1)
     array([2., 3.], dtype=float32)
     """
-    return _transform(stream, out, (num_items, dtype, fastmath), None, xs, out, f)
+    return _transform.call(stream, out, num_items, (dtype, fastmath), None, None, xs, out, f)
 
 
 class TransformPlan(Plan):
@@ -98,7 +104,9 @@ class TransformPlan(Plan):
 
 
 def transform_into(*arguments: Any, dtype: Any = None, fastmath: bool = False) -> TransformPlan:
-    """Plans `transform`, as `transform_into(inputs..., d_out, op)`. Call `plan(temp_storage, inputs..., d_out, num_items)`.
+    """Plans `transform`: `transform_into(inputs..., d_out, op)`.
+
+    Call it as `plan(temp_storage, inputs..., d_out, num_items)`.
 
     >>> x, out = np.arange(3), np.empty(3, int)
     >>> plan = par.transform_into(x, out, lambda x: x * x)

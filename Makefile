@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# The driver's CUDA version picks the toolkit. Without a GPU the kernels are still compiled, for CUDA 13.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\([0-9]*\).*/\1/p')
+CUDA ?= $(if $(filter 12,$(DRIVER)),12,13)
+CUPY := $(if $(DRIVER),"cupy-cuda$(CUDA)x[ctk]")
+SOURCES := pyproject.toml $(shell find cuda c_parallel _include -type f -not -name '*.pyc')
+
+.PHONY: demo test lint bench install
+
+demo: install
+	$(BIN)/python examples/smallest.py
+
+test: install
+	$(BIN)/pytest -n auto
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: install
+	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "cuda-cccl[cu$(CUDA)]")
+	$(BIN)/python benchmarks/run.py
+
+install: $(VENV)/installed
+
+$(VENV)/installed: $(SOURCES)
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install ".[cu$(CUDA),test,lint]" $(CUPY) $(ALSO)
+	touch $@

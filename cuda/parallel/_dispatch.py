@@ -1,0 +1,196 @@
+"""Finds the prepared launch for a call's arguments.
+
+The general way describes the arguments and looks the descriptions up. A call on plain one-dimensional arrays then
+gets a shortcut: a generated function that checks the same facts with no calls in between, for any length.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from . import _faults, _storage
+from . import _types as types
+from ._describe import READERS, describe, describe_init
+from ._launch import OnGpu, Prepared
+from ._nodes import Description, Fixed, Group
+
+MOST_PREPARED, MOST_SHORTCUTS = 2048, 4
+UNUSED_SCRATCH = 16  # any address but null, which would only ask for the size
+
+
+def check_hashable(options: Any) -> None:
+    for option in options:
+        try:
+            hash(option)
+        except TypeError:
+            raise TypeError(f"{option!r} is not a valid option: expected a number, a tuple or a dtype") from None
+
+
+class Dispatcher:
+    """`prepare(num_items, options, temp, init, *arguments)` takes descriptions. `call` takes what the user gave."""
+
+    def __init__(self, prepare: Callable[..., Prepared]) -> None:
+        self._prepare = prepare
+        self._prepared: dict[Any, Prepared] = {}
+        self._shortcuts: list[Callable[[Any], Any]] = []
+        self.call: Callable[..., Any] = self._look_up
+
+    def _look_up(
+        self, stream: Any, out: Any, num_items: Any, options: Any, temp: Any, init: Any, *arguments: Any
+    ) -> Any:
+        values: list[Any] = [UNUSED_SCRATCH] if temp is None else []
+        key = [num_items, options, None if temp is None else describe(temp, values)]
+        key.append(None if init is None else describe_init(init, values))
+        for argument in arguments:
+            key.append(None if argument is None else READERS[type(argument)](argument, values))
+        try:
+            prepared = self._prepared.get(frozen := tuple(key))
+        except TypeError:
+            check_hashable((num_items, *options))
+            raise
+        if prepared is None:
+            prepared = self._prepare(*frozen)
+            if len(self._prepared) >= MOST_PREPARED:
+                self._prepared.clear()
+            self._prepared[frozen] = prepared
+        if prepared.flat:
+            # Now and then, since other shortcuts may have pushed this one out.
+            if prepared.look_ups % 32 == 0:
+                self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), frozen[2:]).write())
+            prepared.look_ups += 1
+        return prepared.run(values, stream, out)
+
+    def _add_shortcut(self, shortcut: Callable[[Any], Any] | None) -> None:
+        if shortcut:
+            self._shortcuts = shortcuts = [*self._shortcuts[1 - MOST_SHORTCUTS :], shortcut]
+            call = self._look_up
+            for with_fallback in shortcuts:
+                call = with_fallback(call)
+            self.call = call
+
+
+_TEMPLATE = """
+def make({constants}, fallback):
+    def shortcut({parameters}):
+        try:
+            sized = {guards} and (known.get((shape, num_items)) or resize(shape, num_items))
+        except Exception:
+            sized = None
+        if not sized:
+            return fallback({parameters})
+        if sized.only_launches and stream is None and not faults:
+            try:
+                if not launch(pack(sized.head, current_stream(device), 0, 0, {values}, tail)):
+                    return {result}
+            except PackingError:
+                pass  # a failure launches nothing, and `run` will explain it
+        return sized.run([{values}], stream, out)
+    return shortcut
+"""
+
+
+@lru_cache(256)
+def _compile(source: str) -> Any:
+    scope: dict[str, Any] = {}
+    exec(
+        compile(source, "<cuda.parallel shortcut>", "exec"), {"__name__": __name__, "PackingError": struct.error}, scope
+    )
+    return scope["make"]
+
+
+class _Shortcut:
+    """Writes a shortcut. Its source holds only our own names: what came from the user is passed in as constants."""
+
+    def __init__(self, prepared: Prepared, options: Any, arguments: Any, descriptions: Any) -> None:
+        self.prepared, self.constants = prepared, dict[str, Any]()
+        self.guards = [f"options[{i}] is {self.constant(option)}" for i, option in enumerate(options)]
+        self.array_guards: list[str] = []
+        self.values = [] if descriptions[0] else [str(UNUSED_SCRATCH)]
+        self.slot, self.lengths, self.is_possible = len(self.values), 0, True
+        self.names = [f"a{i}" for i in range(len(arguments))]
+        for name, argument, description in zip(self.names, arguments, descriptions, strict=True):
+            self.read(name, argument, description, describe_init if name == "a1" else describe)
+
+    def constant(self, value: Any) -> str:
+        self.constants[name := f"c{len(self.constants)}"] = value
+        return name
+
+    def read(self, x: str, argument: Any, description: Description | None, reader: Any) -> None:
+        constant, kind = self.constant, description and description[0]
+        if not description or (kind is Fixed and description[1] is argument):
+            self.guards.append(f"{x} is {constant(argument)}" if description else f"{x} is None")
+        elif kind is _storage.array and description[1].guard:
+            self.read_array(x, argument, description)
+        elif type(argument) is tuple and reader is describe:
+            self.guards.append(f"type({x}) is tuple and len({x}) == {len(argument)}")
+            for i, item in enumerate(argument):
+                self.read(f"{x}[{i}]", item, description[4 + i], reader)
+        elif type(argument) is FunctionType and kind is Group and not description[2]:
+            same = f"{x}.__code__ is {constant(argument.__code__)} and not ({x}.__defaults__ or {x}.__kwdefaults__)"
+            self.guards.append(f"type({x}) is {constant(FunctionType)} and {same}")
+        elif kind is _storage.HostValue and len(description) == 3:
+            same = f"{x}.dtype is {constant(argument.dtype)} and {x}.shape == {constant(argument.shape)}"
+            self.guards.append(f"type({x}) is {constant(np.ndarray)} and {same}")
+            self.values.append(f"{x}.tobytes()")
+            self.slot += 1
+        else:
+            read: list[Any] = []
+            reader(argument, read)
+            # An iterator's own arrays or length would tie down ours.
+            self.is_possible &= not hasattr(argument, "_describe")
+            self.guards.append(
+                f"{constant(reader)}({x}, v{self.slot}_{len(self.guards)} := []) == {constant(description)}"
+            )
+            self.values.append(f"*v{self.slot}_{len(self.guards) - 1}")
+            self.slot += len(read)
+
+    def read_array(self, x: str, argument: Any, description: Description) -> None:
+        node, address = self.prepared.arrays[self.slot], f"p{self.slot}"
+        self.is_possible &= node.is_contiguous and (
+            node.device == _storage.HOST or node.align == types.alignment(node.stored)
+        )
+        if node.walked is None:
+            shape = f"{x}.shape == {self.constant(argument.shape)}"
+        else:
+            shape = f"{x}.shape == shape" if self.lengths else f"(shape := {x}.shape)"
+            self.lengths += 1
+            self.is_possible &= len(argument.shape) == 1
+        facts, address_of = node.library.guard(x, node, self.constant)
+        same_type = f"type({x}) is {self.constant(type(argument))} and {x}.dtype is {self.constant(argument.dtype)}"
+        self.array_guards += [same_type, shape, facts, f"not ({address} := {address_of}) & {node.align - 1}"]
+        self.values.append(address)
+        self.slot += 1
+
+    def write(self) -> Callable[[Any], Any] | None:
+        prepared = self.prepared
+        if not self.is_possible or self.lengths != sum(array.walked is not None for array in prepared.arrays.values()):
+            prepared.flat = False
+            return None
+        known: dict[Any, Prepared] = {}
+
+        def resize(shape: Any, num_items: Any) -> Prepared | None:
+            (length,) = shape
+            if sized := prepared.resized(length, length if num_items is None else num_items):
+                if len(known) >= 64:
+                    known.clear()
+                known[shape, num_items] = sized
+            return sized
+
+        constants = self.constants | {"known": known, "resize": resize, "faults": _faults.slots}
+        constants |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device")}
+        constants["current_stream"] = isinstance(prepared, OnGpu) and prepared.current_stream
+        source = _TEMPLATE.format(
+            constants=", ".join(constants),
+            parameters=", ".join(["stream, out, num_items, options", *self.names]),
+            guards=" and ".join(self.guards + self.array_guards),
+            values=", ".join(self.values),
+            result="sized.nbytes" if prepared.planned else "out",
+        )
+        make = _compile(source)
+        return lambda fallback: make(*constants.values(), fallback)
