@@ -9,20 +9,6 @@ from conftest import assert_close, assert_equal, host
 import cuda.parallel as par
 
 DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float32 float64 complex64 complex128".split()
-    "bool",
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "uint32",
-    "int64",
-    "uint64",
-    "float32",
-    "float64",
-    "complex64",
-    "complex128",
-]
 # Around the lengths of a vector, a warp's tile, a block's tile, a CPU chunk and a full grid.
 LENGTHS = [1, 2, 3, 15, 17, 63, 64, 65, 511, 513, 2047, 2049, 8191, 8193, 32769, 65536, 100_003, 2_500_001, 9_000_017]
 

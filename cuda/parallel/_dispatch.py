@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable
 from functools import lru_cache
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from . import _faults, _storage
 from . import _types as types
 from ._describe import READERS, describe, describe_init
-from ._launch import OnGpu, Prepared
+from ._launch import Prepared
 from ._nodes import Description, Fixed, Group
 
 MOST_PREPARED, MOST_SHORTCUTS = 2048, 4
@@ -76,32 +76,29 @@ class Dispatcher:
 
 
 _TEMPLATE = """
-def make({constants}, fallback):
-    def shortcut({parameters}):
+def shortcut({parameters}):
+    try:
+        sized = {guards} and (known.get((shape, num_items)) or resize(shape, num_items))
+    except Exception:
+        sized = None
+    if not sized:
+        return fallback({parameters})
+    if sized.is_direct and stream is None and not faults:
+        handle = {stream}
         try:
-            sized = {guards} and (known.get((shape, num_items)) or resize(shape, num_items))
-        except Exception:
-            sized = None
-        if not sized:
-            return fallback({parameters})
-        if sized.only_launches and stream is None and not faults:
-            try:
-                if not launch(pack(sized.head, current_stream(device), 0, 0, {values}, tail)):
-                    return {result}
-            except PackingError:
-                pass  # a failure launches nothing, and `run` will explain it
-        return sized.run([{values}], stream, out)
-    return shortcut
+            if not launch(pack(sized.head, handle, 0, 0, {packed}, tail)):
+                return {result}
+        except PackingError:
+            pass  # a failure launches nothing, and `run` will explain it
+    return sized.run([{values}], stream, out)
 """
+_NEW_SCRATCH = "address(scratch := sized.allocate_scratch(handle)) if sized.allocate_scratch else {}"
 
 
 @lru_cache(256)
-def _compile(source: str) -> Any:
-    scope: dict[str, Any] = {}
-    exec(
-        compile(source, "<cuda.parallel shortcut>", "exec"), {"__name__": __name__, "PackingError": struct.error}, scope
-    )
-    return scope["make"]
+def _compile(source: str) -> CodeType:
+    module = compile(source, "<cuda.parallel shortcut>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
 class _Shortcut:
@@ -182,15 +179,21 @@ class _Shortcut:
                 known[shape, num_items] = sized
             return sized
 
-        constants = self.constants | {"known": known, "resize": resize, "faults": _faults.slots}
-        constants |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device")}
-        constants["current_stream"] = isinstance(prepared, OnGpu) and prepared.current_stream
+        scope = self.constants | {"known": known, "resize": resize, "faults": _faults.slots, "__name__": __name__}
+        scope |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device", "address")}
+        scope |= {"PackingError": struct.error, "get_stream": prepared.library.get_stream}
+        packed = self.values.copy()
+        if not prepared.planned:
+            packed[0] = _NEW_SCRATCH.format(packed[0])
+            packed += ["address(result := sized.allocators[0](handle))"] * bool(prepared.results)
         source = _TEMPLATE.format(
-            constants=", ".join(constants),
             parameters=", ".join(["stream, out, num_items, options", *self.names]),
             guards=" and ".join(self.guards + self.array_guards),
+            stream=prepared.library.stream_source,
+            packed=", ".join(packed),
             values=", ".join(self.values),
-            result="sized.nbytes" if prepared.planned else "out",
+            result="sized.nbytes" if prepared.planned else "result" if prepared.results else "out",
         )
-        make = _compile(source)
-        return lambda fallback: make(*constants.values(), fallback)
+        code = _compile(source)
+        # A copy of the code, since the interpreter specialises it for one set of globals.
+        return lambda fallback: FunctionType(code.replace(), scope | {"fallback": fallback})

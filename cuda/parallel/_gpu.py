@@ -128,4 +128,5 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
     if not handle:
         request.cubin = Bytes.borrow(cubin)
         check(create(handle, request))
-    return Program(getattr(library, f"cccl_device_{kernel.algorithm}"), handle.value or 0, faults, cubin)
+    # Indexing makes a pointer without argtypes, which passes the packed bytes a little sooner.
+    return Program(library[f"cccl_device_{kernel.algorithm}"], handle.value or 0, faults, cubin)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+import operator
 import struct
 from functools import cache, lru_cache
 from typing import Any
@@ -102,7 +103,8 @@ class Prepared:
         )
         self.allocates = bool(self.allocators or self.allocate_scratch)
         self.only_measures = self.planned and self.temp_bytes is None
-        self.only_launches = self.is_plain and not (self.allocates or self.overlaps or self.only_measures)
+        is_one_array = not self.assemble or isinstance(self.assemble, operator.itemgetter)
+        self.is_direct = self.is_plain and is_one_array and not (self.overlaps or self.only_measures)
 
     def resized(self, length: int, num_items: int) -> Prepared | None:
         """The same flat call on arrays of another length. None leaves it to the full checks."""

@@ -14,7 +14,7 @@ import numpy as np
 from . import _bindings
 from . import _types as types
 from ._device_array import LEGACY_STREAM, DeviceArray, strided_view_class
-from ._layout import Shape
+from ._layout import Shape, contiguous_strides
 from ._nodes import Description, refused
 from ._storage import HOST, array
 from ._types import Type
@@ -31,6 +31,8 @@ class Library:
     has_records = True
     has_stream = True  # whether work on its arrays may be pending
     frees_early = False  # whether it may reuse an array's memory while another library's stream still reads it
+    get_stream: Any = None
+    stream_source = "get_stream(device)"  # `current_stream`, for a shortcut
     publish: Callable[[Any], Any] | None = None  # turns what `allocator` made into the library's own array
 
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
@@ -73,10 +75,11 @@ def _refuse_masked(x: Any, values: Values) -> Description:
 
 class CuPy(Library):
     name = "CuPy"
+    stream_source = "get_stream(device).ptr"
 
     def __init__(self) -> None:
         self.cupy = sys.modules["cupy"]
-        get_stream = self.cupy.cuda.get_current_stream
+        self.get_stream = get_stream = self.cupy.cuda.get_current_stream
         self.current_stream = lambda device: get_stream(device).ptr  # type: ignore[method-assign]
 
     def read(self, x: Any, values: Values) -> Description:
@@ -126,7 +129,8 @@ class Torch(Library):
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
         self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
-        self.current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # type: ignore[assignment]
+        self.get_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        self.current_stream = self.get_stream  # type: ignore[method-assign]
 
     def read(self, x: Any, values: Values) -> Description:
         if x.requires_grad and self.torch.is_grad_enabled():
@@ -153,9 +157,15 @@ class Torch(Library):
 
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
         torch = self.torch
-        place = torch.device("cpu") if device == HOST else torch.device("cuda", device)
         empty, dtype = torch.empty, getattr(torch, type_.name)
-        return lambda stream: empty(shape, dtype=dtype, device=place)
+        if device == HOST:
+            return lambda stream: empty(size=shape, dtype=dtype, device="cpu")
+        # What torch.compile's own output calls: it takes a third of the time, but knows only the current device.
+        quick, get_device = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
+        strides = contiguous_strides(shape, 1)
+        return lambda stream: (
+            quick(shape, strides, dtype) if get_device() == device else empty(shape, dtype=dtype, device=device)
+        )
 
     def allocating_for(self, stream: int, device: int) -> Any:
         cuda = self.torch.cuda

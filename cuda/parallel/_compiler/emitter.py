@@ -25,7 +25,10 @@ I8, I32, I64, I128 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.IntType(1
 BYTES = I8.as_pointer()
 
 
-def _binary(function: Callable[..., Any]) -> Callable[[Value, Any], Value]:
+Binary = Callable[..., "Value"]
+
+
+def _binary(function: Callable[..., Any]) -> Binary:
     return lambda self, other: self.g.call(function, self, other)
 
 
@@ -33,22 +36,22 @@ class Value:
     def __init__(self, g: Emitter, numba_type: Any, llvm: Any = None) -> None:
         self.g, self.type, self.llvm = g, numba_type, llvm
 
-    __add__ = _binary(operator.add)
-    __sub__ = _binary(operator.sub)
-    __mul__ = _binary(operator.mul)
-    __floordiv__ = _binary(operator.floordiv)
-    __mod__ = _binary(operator.mod)
-    __and__ = _binary(operator.and_)
-    __or__ = _binary(operator.or_)
-    __xor__ = _binary(operator.xor)
-    __lshift__ = _binary(operator.lshift)
-    __rshift__ = _binary(operator.rshift)
-    __lt__ = _binary(operator.lt)
-    __le__ = _binary(operator.le)
-    __gt__ = _binary(operator.gt)
-    __ge__ = _binary(operator.ge)
-    equals = _binary(operator.eq)
-    differs = _binary(operator.ne)
+    __add__: Binary = _binary(operator.add)
+    __sub__: Binary = _binary(operator.sub)
+    __mul__: Binary = _binary(operator.mul)
+    __floordiv__: Binary = _binary(operator.floordiv)
+    __mod__: Binary = _binary(operator.mod)
+    __and__: Binary = _binary(operator.and_)
+    __or__: Binary = _binary(operator.or_)
+    __xor__: Binary = _binary(operator.xor)
+    __lshift__: Binary = _binary(operator.lshift)
+    __rshift__: Binary = _binary(operator.rshift)
+    __lt__: Binary = _binary(operator.lt)
+    __le__: Binary = _binary(operator.le)
+    __gt__: Binary = _binary(operator.gt)
+    __ge__: Binary = _binary(operator.ge)
+    equals: Binary = _binary(operator.eq)
+    differs: Binary = _binary(operator.ne)
 
     def __invert__(self) -> Value:
         return self.g.call(operator.not_, self)
