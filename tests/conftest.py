@@ -17,6 +17,10 @@ class Cpu:
     def __call__(self, array, dtype=None):
         return np.array(array, dtype)
 
+    def scale(self, n):
+        """Only a GPU needs its largest sizes, to fill the grid."""
+        return n if self.name == "gpu" else min(n, 400_003)
+
     def empty(self, shape, dtype):
         """Filled with bytes that no test expects."""
         dtype = np.dtype(dtype)

@@ -5,6 +5,7 @@ import numba
 import numpy as np
 import pytest
 from conftest import assert_close, assert_equal, host
+from reference import compose, compose_all, random_maps
 
 import cuda.parallel as par
 
@@ -15,23 +16,6 @@ LENGTHS = [1, 2, 3, 15, 17, 63, 64, 65, 511, 513, 2047, 2049, 8191, 8193, 32769,
 
 def smaller(a, b):
     return a if a < b else b
-
-
-def compose(f, g):
-    """Two affine maps on 16-bit integers, packed in one word. The result changes with any change of order."""
-    return ((f >> 16) * (g >> 16) & 0xFFFF) << 16 | ((f & 0xFFFF) * (g >> 16) + g) & 0xFFFF
-
-
-def compose_all(maps):
-    maps = maps.astype(np.uint64).ravel()
-    while len(maps) > 1:
-        even = len(maps) // 2 * 2
-        maps = np.concatenate([compose(maps[0:even:2], maps[1:even:2]), maps[even:]])
-    return maps[0]
-
-
-def random_maps(rng, shape):
-    return rng.integers(0, 2**32, shape, dtype=np.uint32) | np.uint32(1 << 16)
 
 
 def test_main_job(on):

@@ -6,16 +6,29 @@ namespace cccl {
 using i64 = long long;
 using u64 = unsigned long long;
 
+// How one launch divides its work. Each kernel says which of these it uses.
+struct Split {
+  int stage = 0;  // which of an algorithm's launches this is
+  i64 share = 0;
+  i64 pieces = 1;
+  int across = 1, down = 1;
+};
+
 struct Launch {
   i64 num_items;
   i64 num_groups;
   i64 inner;
-  i64 share;      // how much each part of the grid takes, where that would cost the kernel a division
+  Split split;
   char* scratch;  // aligned to 16 bytes
   u64 nonce;      // differs from launch to launch, except in a replayed graph
   u64* fault;
   unsigned fault_tag;
-  int stage;  // which of an algorithm's launches this is
 };
+
+// The bits of cccl_mode.
+enum Mode { has_init = 1, exclusive = 2, by_flags = 4, by_offsets = 8, totals_only = 16 };
+
+// A segment's end counts for this many items when work is shared out.
+constexpr int end_weight = 4;
 
 }  // namespace cccl

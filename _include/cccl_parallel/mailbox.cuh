@@ -1,15 +1,16 @@
-// Passes a value from one block to another through scratch of any contents.
+// Passes a few words from one block to another through scratch of any contents.
 //
-// Each 8 bytes of the value travel with the launch's nonce in one indivisible 16-byte access, so no fence is needed
-// and a reader can tell the message from whatever was there before.
+// Each 8 bytes travel with the launch's nonce in one indivisible 16-byte access, so no fence is needed and a reader
+// can tell the message from whatever was there before.
 #pragma once
 
 #include "value.cuh"
 
 namespace cccl {
 
+template <int Words>
 class Mailbox {
-  static constexpr int pieces = (value_words + 1) / 2;
+  static constexpr int pieces = (Words + 1) / 2;
   ulonglong2* slots;
   u64 nonce;
 
@@ -18,44 +19,45 @@ class Mailbox {
                  :: "l"(slot), "l"(piece), "l"(tag) : "memory");
   }
 
-  static CCCL_INLINE u64 get(const ulonglong2* slot, unsigned* words) {
-    u64 piece, tag;
+  static CCCL_INLINE u64 get(const ulonglong2* slot, u64& piece) {
+    u64 tag;
     asm volatile("{ .reg .b128 both; ld.relaxed.gpu.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
                  : "=l"(piece), "=l"(tag) : "l"(slot) : "memory");
-    words[0] = piece, words[1] = piece >> 32;
     return tag;
   }
 
  public:
+  using Message = unsigned[2 * pieces];
+
   CCCL_INLINE Mailbox(const Launch& launch, i64 index)
       : slots(reinterpret_cast<ulonglong2*>(launch.scratch) + index * pieces), nonce(launch.nonce) {}
 
-  CCCL_INLINE void send(Value value) const {
-    unsigned words[2 * pieces] = {};
-    split(value, words);
+  // The nonce is odd, and its lowest bit carries `flag`.
+  CCCL_INLINE void send(const Message& words, bool flag = false) const {
 #pragma unroll
-    for (int i = 0; i < pieces; ++i) put(slots + i, u64(words[2 * i + 1]) << 32 | words[2 * i], nonce);
+    for (int i = 0; i < pieces; ++i) put(slots + i, u64(words[2 * i + 1]) << 32 | words[2 * i], nonce ^ flag);
   }
 
-  CCCL_INLINE Value wait() const {
-    unsigned words[2 * pieces];
+  // Returns the flag.
+  CCCL_INLINE bool wait(Message& words) const {
+    u64 tag, piece;
     bool arrived;
     do {
       arrived = true;
 #pragma unroll
-      for (int i = 0; i < pieces; ++i) arrived &= get(slots + i, words + 2 * i) == nonce;
+      for (int i = 0; i < pieces; ++i) {
+        tag = get(slots + i, piece);
+        words[2 * i] = piece, words[2 * i + 1] = piece >> 32;
+        arrived &= (tag | 1) == nonce;
+      }
     } while (!arrived);
-    Value value{};
-    join(words, value);
-    return value;
+    return tag != nonce;
   }
 
-  // For a message with one reader. Clearing it lets a CUDA graph replay the same nonce.
-  CCCL_INLINE Value take() const {
-    const Value value = wait();
+  // For a message's only reader. It lets a CUDA graph replay the same nonce.
+  CCCL_INLINE void clear() const {
 #pragma unroll
     for (int i = 0; i < pieces; ++i) put(slots + i, 0, 0);
-    return value;
   }
 };
 

@@ -17,4 +17,23 @@ __device__ int cccl_store(const void* state, long long index, const void* value,
 
 // Stores the result of a group. `value` holds the group's items combined, unless the group is empty.
 __device__ int cccl_finish(const void* state, long long group, long long has_items, const void* value);
+
+// Where a segment begins, and where a range ends. Any number outside the input may be given as -1.
+__device__ int cccl_offset(const void* state, long long group, long long* position);
+__device__ int cccl_end(const void* state, long long group, long long* position);
+
+// The initial value of the group that begins at item `index` of a scan.
+__device__ int cccl_initial(const void* state, long long index, void* value);
+
+// Whether an item begins a group, or belongs in a part of a selection. `before` are the leaves of the item before it.
+__device__ int cccl_flag(const void* state, long long part, long long index, const void* const* leaves,
+                         const void* const* before, long long* flag);
+
+// Stores an item that was flagged, or its key, as the part's `position`-th. Then the number of them.
+__device__ int cccl_keep(const void* state, long long part, long long position, long long index, const void* const* leaves);
+__device__ int cccl_count(const void* state, long long part, long long count);
+}
+
+namespace cccl {
+constexpr int bad_offsets = 1 << 29;  // the one status that kernels raise themselves
 }

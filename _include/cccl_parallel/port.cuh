@@ -34,7 +34,10 @@ struct Leaf {
     static constexpr int bytes = Count * size;
     static constexpr int width = bytes % 16 == 0 ? 16 : bytes % 8 == 0 ? 8 : 4;
     using Vector = typename WordOf<width>::type;
-    alignas(16) unsigned words[bytes / 4 + 1];  // one to spare, for a run that straddles words
+    // An unaligned run is cut from the aligned grains around it. Vectors cost more registers, words more loads.
+    static constexpr int grain = bytes % 16 == 0 && bytes >= 64 ? 16 : 4;
+    using Grain = typename WordOf<grain>::type;
+    alignas(16) unsigned words[(bytes + grain) / 4];
 
     static CCCL_INLINE char* lowest(const State& state, i64 first) { return address(state, Step < 0 ? first + Count - 1 : first); }
 
@@ -53,20 +56,40 @@ struct Leaf {
 #pragma unroll
         for (int i = 0; i < bytes / width; ++i) reinterpret_cast<Vector*>(words)[i] = load_word<Hint, Vector>(from + i * width);
       } else {
-        // The whole words around the run. Each of them holds at least one of its bytes.
+        // Each grain holds at least one byte of the run.
 #pragma unroll
-        for (int i = 0; i <= bytes / 4; ++i)
-          if (i < bytes / 4 || skew(state)) words[i] = load_word<Hint, unsigned>(from - skew(state) + 4 * i);
+        for (int i = 0; i <= bytes / grain; ++i)
+          if (i < bytes / grain || skew(state))
+            reinterpret_cast<Grain*>(words)[i] = load_word<Hint, Grain>(from - skew(state) + grain * i);
       }
     }
 
-    static CCCL_INLINE int skew(const State& state) { return u64(lowest(state, 0)) % 4; }
+    static CCCL_INLINE int skew(const State& state) { return u64(lowest(state, 0)) % grain; }
 
     // Completes an unaligned load. It is a step of its own so that no load waits for an earlier one.
     CCCL_INLINE void shift(const State& state) {
       if constexpr (bytes % 4 == 0) {
 #pragma unroll
+        for (int step = grain / 8; step > 0; step /= 2)
+#pragma unroll
+          for (int i = 0; i < bytes / 4 + step; ++i) words[i] = skew(state) & 4 * step ? words[i + step] : words[i];
+#pragma unroll
         for (int i = 0; i < bytes / 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
+      }
+    }
+
+    // The first `count` items only, for the run that the end of the input cuts short.
+    CCCL_INLINE void load_some(const State& state, i64 first, int count) {
+      const unsigned char* from = reinterpret_cast<unsigned char*>(lowest(state, first));
+      const int begin = Step < 0 ? (Count - count) * size : 0, end = begin + count * size;
+#pragma unroll 1
+      for (int at = 0; at < bytes; at += 4) {
+        unsigned word = 0;
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          if (at + i >= begin && at + i < end) word |= unsigned(from[at + i]) << 8 * i;
+#pragma unroll
+        for (int i = 0; i < (bytes + 3) / 4; ++i) words[i] = 4 * i == at ? word : words[i];
       }
     }
 
@@ -96,12 +119,29 @@ struct Runs : Leaves::template Run<Count>... {
 
   CCCL_INLINE void shift(const State& state) { (Leaves::template Run<Count>::shift(state), ...); }
 
+  CCCL_INLINE void load_some(const State& state, i64 first, int count) {
+    (Leaves::template Run<Count>::load_some(state, first, count), ...);
+  }
+
   // The k-th item of the run that was loaded from `first`.
   CCCL_INLINE Value item(Thread& thread, i64 first, int k) {
     const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
     Value value{};
     thread.note(cccl_load(&thread.state, first + k, leaves, &value));
     return value;
+  }
+
+  CCCL_INLINE bool flag(Thread& thread, int part, i64 first, int k) {
+    const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
+    const void* before[] = {(k ? Leaves::template Run<Count>::item(k - 1) : Leaves::address(thread.state, first - 1))..., nullptr};
+    i64 is_set = 0;
+    thread.note(cccl_flag(&thread.state, part, first + k, leaves, before, &is_set));
+    return is_set;
+  }
+
+  CCCL_INLINE void keep(Thread& thread, int part, i64 position, i64 first, int k) {
+    const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
+    thread.note(cccl_keep(&thread.state, part, position, first + k, leaves));
   }
 
   CCCL_INLINE void set_item(Thread& thread, i64 first, int k, Value value) {
@@ -154,6 +194,20 @@ CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[
       if (r < count) loaded[r].template load<false>(state, first + r * stride);
 #pragma unroll
     for (int r = 0; r < Rows; ++r) loaded[r].shift(state);
+  }
+}
+
+// The same, for as much of the rows as lies in the `remaining` items from `first`.
+template <int Count, int Rows, class... Leaves>
+CCCL_INLINE void load_remaining(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, int stride, int remaining) {
+  const int whole = max(remaining - Count + stride, 0) / stride, rest = remaining - whole * stride;
+  load_rows(state, loaded, first, stride, whole);
+  if (Count > 1 && whole < Rows && rest > 0) {
+    Runs<Count, Leaves...> cut{};
+    cut.load_some(state, first + whole * stride, rest);
+#pragma unroll
+    for (int r = 0; r < Rows; ++r)
+      if (r == whole) loaded[r] = cut;
   }
 }
 

@@ -7,6 +7,22 @@
 namespace cccl {
 
 constexpr int tile_runs = 32 * rows;
+using Box = Mailbox<value_words>;
+
+CCCL_INLINE void send(Box box, Value value) {
+  Box::Message message = {};
+  split(value, message);
+  box.send(message);
+}
+
+CCCL_INLINE Value take(Box box) {
+  Box::Message message;
+  box.wait(message);
+  box.clear();
+  Value value;
+  join(message, value);
+  return value;
+}
 
 // Folds the `count` runs from run `first` into the warp's leading lanes, in order unless the operator commutes.
 // Returns how many lanes hold a value.
@@ -45,7 +61,7 @@ CCCL_INLINE int fold_tile(Thread& thread, i64 first, int count, Value& value) {
 CCCL_INLINE Value fold_share(Thread& thread, i64 runs, i64 tiles, int warp, int num_warps) {
   i64 tile = warp, end = tiles;
   if constexpr (!commutative) {
-    const i64 each = thread.launch.share, extra = tiles - each * num_warps;
+    const i64 each = thread.launch.split.share, extra = tiles - each * num_warps;
     tile = warp * each + min(i64(warp), extra);
     end = tile + each + (warp < extra);
   }
@@ -86,7 +102,7 @@ CCCL_KERNEL(cccl_reduce) {
   Value value = fold_share(thread, runs, tiles, first_warp + warp_id(), gridDim.x * warps);
   value = join_warps(thread, value, min(tiles - first_warp, i64(warps)), of_warps[0]);
   if (blockIdx.x < senders) {
-    if (threadIdx.x == 0) Mailbox(launch, blockIdx.x).send(value);
+    if (threadIdx.x == 0) send(Box(launch, blockIdx.x), value);
     return;
   }
 
@@ -99,7 +115,7 @@ CCCL_KERNEL(cccl_reduce) {
     const int first = threadIdx.x * each;
 #pragma unroll 1
     for (int i = first; i < min(first + each, count); ++i) {
-      const Value part = i < senders ? Mailbox(launch, i).take() : i < totals ? of_block : Input::item(thread, runs * run + i - totals);
+      const Value part = i < senders ? take(Box(launch, i)) : i < totals ? of_block : Input::item(thread, runs * run + i - totals);
       value = i > first ? thread.combine(value, part) : part;
     }
     value = thread.warp_reduce(value, max(0, min(holders - 32 * warp_id(), 32)));

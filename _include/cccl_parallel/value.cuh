@@ -63,6 +63,33 @@ CCCL_INLINE void join(const unsigned* words, Words<Wide, Narrow>& value) {
 CCCL_INLINE int lane_id() { return threadIdx.x % 32; }
 CCCL_INLINE int warp_id() { return threadIdx.x / 32; }
 
+constexpr unsigned all_lanes = 0xFFFFFFFF;
+
+// The lowest `count` bits, for any count.
+CCCL_INLINE unsigned low_bits(int count) { return __funnelshift_lc(all_lanes, 0, max(count, 0)); }
+
+CCCL_INLINE int clamp(i64 number, int low, int high) { return number < low ? low : number > high ? high : int(number); }
+
+CCCL_INLINE Value from_lane(Value value, int lane) {
+  unsigned words[value_words];
+  split(value, words);
+#pragma unroll
+  for (unsigned& word : words) word = __shfl_sync(all_lanes, word, lane);
+  join(words, value);
+  return value;
+}
+
+// The sum over this lane and those before it.
+template <class Count>
+CCCL_INLINE Count running_count(Count count) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const Count earlier = __shfl_up_sync(all_lanes, count, distance);
+    if (lane_id() >= distance) count += earlier;
+  }
+  return count;
+}
+
 // A faulting thread carries on, since others may be waiting for it, and reports when it ends.
 // If no operator can fail, the linker removes all of this.
 struct Thread {
@@ -91,6 +118,12 @@ struct Thread {
 
   CCCL_INLINE void finish(i64 group, bool has_items, Value value) { note(cccl_finish(&state, group, has_items, &value)); }
 
+  CCCL_INLINE i64 offset(i64 group) {
+    i64 position = -1;
+    note(cccl_offset(&state, group, &position));
+    return position;
+  }
+
   // Lane 0 receives the values of the first `count` lanes, combined in order.
   CCCL_INLINE Value warp_reduce(Value value, int count) {
     unsigned words[value_words];
@@ -98,6 +131,28 @@ struct Thread {
     note(warp_reduce_words<value_words>(&state, words, count));
     join(words, value);
     return value;
+  }
+
+  // An inclusive scan that begins again at each lane in `heads`, which includes lane 0.
+  // CUB's WarpScan has no segments, and would pass the operator values from both sides of one.
+  CCCL_INLINE Value warp_scan(Value value, unsigned heads) {
+    const int reach = __clz(heads << (31 - lane_id()));
+#pragma unroll(value_words <= 8 ? 5 : 1)
+    for (int distance = 1; distance < 32; distance *= 2) {
+      const Value earlier = from_lane(value, lane_id() - distance);
+      if (distance <= reach) value = combine(earlier, value);
+    }
+    return value;
+  }
+
+  // Lane 0 receives `get(i)` for all i in [0, count), combined in order. Each lane takes neighbouring ones.
+  template <class Get>
+  CCCL_INLINE Value warp_fold(int count, Get get) {
+    const int each = (count + 31) / 32, first = lane_id() * each;
+    Value total{};
+#pragma unroll(value_words <= 4 ? 4 : 1)
+    for (int i = first; i < min(first + each, count); ++i) total = i > first ? combine(total, get(i)) : get(i);
+    return warp_reduce(total, (count + each - 1) / max(each, 1));
   }
 };
 

@@ -12,6 +12,8 @@ struct cccl_program {
   std::string name;
   cccl::Tiling tiling;
   int words;
+  int mode;
+  int input_bytes;
   int arch;
   std::string source;
   std::string cubin;
@@ -25,7 +27,8 @@ std::string leaves(const cccl_port& port) {
   std::ostringstream text;
   for (size_t i = 0; i < port.num_leaves; ++i) {
     const cccl_leaf& leaf = port.leaves[i];
-    text << (i ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << leaf.hint << ">";
+    if (leaf.address_at < 0) continue;
+    text << (text.tellp() ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << leaf.hint << ">";
   }
   return text.str();
 }
@@ -34,7 +37,7 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
   text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
-       << ", narrow_words = " << build.words << ", commutative = " << build.commutative
+       << ", narrow_words = " << build.words << ", commutative = " << build.commutative << ", mode = " << build.mode
        << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
        << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
        << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
@@ -104,7 +107,7 @@ int vector_run(const cccl_port& port, int most_bytes) {
 Call::Call(const cccl_call& call)
     : args(call), tiling(call.program->tiling), scope(call.device), kernel(load(*call.program, call.device)) {}
 
-size_t Call::mailboxes(int64_t count) const { return count * ceil_div(args.program->words, 2) * 16; }
+size_t Call::mailboxes(int64_t count) const { return 2 * values(count); }
 
 bool Call::reserve(size_t bytes) {
   const size_t padded = bytes ? bytes + 15 : 1;
@@ -115,18 +118,29 @@ bool Call::reserve(size_t bytes) {
   return true;
 }
 
-void Call::zero_scratch(size_t bytes) { CCCL_DRIVER(cuMemsetD32Async, scratch, 0, bytes / 4, args.stream); }
+size_t Call::values(int64_t count) const { return count * ceil_div(args.program->words, 2) * 8; }
 
-void Call::launch(int64_t blocks, int64_t share, int stage) {
+int Call::mode() const { return args.program->mode; }
+int Call::words() const { return args.program->words; }
+int Call::input_bytes() const { return args.program->input_bytes; }
+
+void Call::clear_for_replay(size_t bytes) {
+  int capturing = 0;
+  if (bytes) CCCL_DRIVER(cuStreamIsCapturing, args.stream, &capturing);
+  if (capturing) CCCL_DRIVER(cuMemsetD32Async, scratch, 0, bytes / 4, args.stream);
+}
+
+void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_items, args.inner); }
+
+void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner) {
   require(blocks < int64_t(1) << 31, "the input is too long for one launch");
-  const Launch launch{args.num_items, args.num_groups, args.inner, share, scratch, next_nonce(),
-                      reinterpret_cast<u64*>(args.fault), unsigned(args.fault_tag), stage};
+  const Launch launch{num_items, args.num_groups, inner, split, scratch, next_nonce(),
+                      reinterpret_cast<u64*>(args.fault), unsigned(args.fault_tag)};
   const void* parameters[] = {&launch, &args + 1};
-  // From sm_90 a kernel may be set up while the one before it drains; it begins with wait_for_earlier_kernels().
+  // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
   LaunchAttribute overlap{6 /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */, {1}};
-  static const bool no_overlap = getenv("TUNE_NO_PDL");  // TUNE
   const LaunchConfig config{{unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, 0, args.stream,
-                            &overlap, args.program->arch >= 90 && !no_overlap};
+                            &overlap, args.program->arch >= 90};
   CCCL_DRIVER(cuLaunchKernelEx, &config, kernel.function, parameters, nullptr);
 }
 
@@ -140,6 +154,8 @@ cccl_status build_program(cccl_program** result, const cccl_build* build, const 
     program->tiling = tile(*build);
     if (const char* t = getenv("TUNE")) sscanf(t, "%d,%d,%d,%d", &program->tiling.threads, &program->tiling.blocks_per_sm, &program->tiling.run, &program->tiling.rows);  // TUNE
     program->words = value_words(*build);
+    program->input_bytes = item_bytes(build->input);
+    program->mode = build->mode;
     program->arch = build->arch;
     program->source = kernel_source(*build, *program);
     program->cubin = build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);

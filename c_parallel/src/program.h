@@ -40,10 +40,18 @@ class Call {
 
   // Reports the size. False if that was all the caller wanted.
   bool reserve(size_t bytes);
-  void zero_scratch(size_t bytes);
-  void launch(int64_t blocks, int64_t share = 0, int stage = 0);
 
-  // The bytes of `count` of the mailboxes in mailbox.cuh.
+  // A graph replays its nonce, so it must first clear the mailboxes that no reader clears.
+  void clear_for_replay(size_t bytes);
+  void launch(int64_t blocks, Split split = {});
+  void launch(int64_t blocks, Split split, int64_t num_items, int64_t inner);  // on a shape other than the caller's
+
+  int mode() const;
+  int words() const;
+  int input_bytes() const;
+
+  // The bytes of so many values, or mailboxes for a value.
+  size_t values(int64_t count) const;
   size_t mailboxes(int64_t count) const;
 
   const cccl_call& args;

@@ -12,7 +12,7 @@ import cuda
 
 from ._errors import CudaError
 
-ALGORITHMS = ("reduce", "transform")
+ALGORITHMS = "transform reduce segmented_reduce range_reduce column_reduce scan column_scan select".split()
 INVALID_ARGUMENT = 1
 
 
@@ -43,6 +43,7 @@ class Build(ctypes.Structure):
         ("wide_words", c_int32),
         ("words", c_int32),
         ("commutative", c_int32),
+        ("mode", c_int32),
         ("fastmath", c_int32),
         ("line_info", c_int32),
         ("input", Port),

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from . import _gpu, _inference
 from . import _types as types
 from ._kernel import Port
@@ -33,7 +35,8 @@ class Call:
         self.shifts: list[tuple[int, int]] = []  # bytes to add to the address in a slot
         self.arrays: list[Array] = []
         self.allocated: list[tuple[Shape, Shape, Type, Array]] = []  # with the shape of one item apart
-        self.assemble: Callable[[list[Any]], Any] | None = None  # makes the result out of the allocated arrays
+        self.builders: list[Callable[[list[Any]], Any]] = []  # each makes one result out of the allocated arrays
+        self.counts: Array | None = None  # where the kernel says how long the results are, if the host must know
         self.capturing = False
         self.depth = 0
         self.sample_axes: Callable[[int], list[Axis]] | None = None  # a layout to precompile for, by item size
@@ -108,7 +111,7 @@ class Call:
     def items(self, source: Node, num_items: Any) -> tuple[Shape, int]:
         """An input's shape, and how many of its items to use."""
         if source is None:
-            raise TypeError("the input is None: x must be an array or an iterator")
+            raise TypeError("an input is None: x must be an array or an iterator")
         if is_function(source) or isinstance(source, Fixed) or _is_only_numbers(source):
             raise TypeError(f"{source.name} must be an array or an iterator")
         if self.of_samples and source.shape is None:
@@ -123,10 +126,18 @@ class Call:
             raise ValueError(f"num_items is {count}, but {source.name} has {most} items")
         return (count,) if source.shape is None else source.shape, count
 
-    def port(self, node: Node, shape: Shape, order: Sequence[int] | None = None, flipped: bool = False) -> Port:
+    def sample_shape(self, source: Node, axis: Any) -> Shape:
+        """A shape with the axes that a plan names. A sample may be empty, or have too few."""
+        axes = [integer("axis", number) for number in (axis if isinstance(axis, tuple) else (axis,))]
+        ndim = max(len(source.shape or ()), *(max(number + 1, -number) for number in axes), 1)
+        return (2,) * ndim
+
+    def port(
+        self, node: Node, shape: Shape, order: Sequence[int] | None = None, flipped: bool = False, moved: bool = True
+    ) -> Port:
         """Binds a sequence that the kernel walks in order."""
         leaves: list[Any] = []
-        key = node.bind(self._view(node, shape, order, flipped)._replace(leaves=leaves))
+        key = node.bind(self._view(node, shape, order, flipped)._replace(leaves=leaves, moved=moved))
         return Port(node, tuple(leaves), key)
 
     def bind(self, node: Node, shape: Shape = (), order: Sequence[int] | None = None, flipped: bool = False) -> Node:
@@ -144,9 +155,23 @@ class Call:
         types.check_value(computed, "the result")
         if out is None:
             out, build = self._allocate(shape, types.strong(stored or computed))
-            self.assemble = build if self.assemble is None else _joined(self.assemble, build)
+            self.builders.append(build)
         out.receive(computed)
         return out
+
+    def count_output(self, out: Node | None, shape: Shape) -> Node:
+        """For results whose length depends on the data."""
+        if out is None:
+            out = self.counts = self._allocate(shape, types.INT64)[0]  # type: ignore[assignment]
+        out.receive(types.INT64)
+        return out
+
+    @property
+    def assemble(self) -> Callable[[list[Any]], Any] | None:
+        builders = self.builders
+        if len(builders) > 1:
+            return lambda arrays: tuple(build(arrays) for build in builders)
+        return builders[0] if builders else None
 
     def _allocate(self, shape: Shape, type_: Type) -> tuple[Node, Callable[[list[Any]], Any]]:
         item, item_shape = types.array_item(type_), types.array_shape(type_)
@@ -177,10 +202,6 @@ class Call:
         )
 
 
-def _joined(first: Callable[[list[Any]], Any], second: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    return lambda arrays: (first(arrays), second(arrays))
-
-
 def _is_only_numbers(node: Node) -> bool:
     return isinstance(node, Number) or (isinstance(node, Group) and all(map(_is_only_numbers, node.children)))
 
@@ -196,3 +217,10 @@ def integer(name: str, value: Any) -> int:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} is {value!r}: expected an integer") from None
+
+
+def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    try:
+        return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, ndim)))
+    except TypeError:
+        raise TypeError(f"axis is {axis!r}: expected an integer or a tuple of them") from None

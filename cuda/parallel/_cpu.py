@@ -82,10 +82,10 @@ def _pool() -> Any:
 os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
-def run_stages(loop: Callable[..., int], stages: list[Stage], packed: bytes) -> int:
+def run_stages(loop: Callable[..., int], stages: list[Stage], packed: bytes, is_serial: bool) -> int:
     """Returns the status of a task that failed, or 0."""
     for number, stage in enumerate(stages):
-        threads = min(stage.tasks, stage.items // ITEMS_A_THREAD, num_threads())
+        threads = 1 if is_serial else min(stage.tasks, stage.items // ITEMS_A_THREAD, num_threads())
         status = (
             _share(loop, packed, number, stage.tasks, threads) if threads > 1 else loop(packed, number, 0, stage.tasks)
         )

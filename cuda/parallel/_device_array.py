@@ -1,5 +1,6 @@
 """Results on a GPU, for callers whose own library we cannot allocate from."""
 
+import copy
 import ctypes
 import math
 import weakref
@@ -35,11 +36,15 @@ class DeviceArray:
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int, stream: int) -> None:
         self.shape, self.dtype, self.device = shape, dtype, device
-        self.nbytes = math.prod(shape) * dtype.itemsize
+        self._owner: DeviceArray | None = None
         library, memory = _bindings.get_bindings(), ctypes.c_void_p()
         _bindings.check(library.cccl_allocate(device, stream, self.nbytes, memory))
         self.address = memory.value or 0
         weakref.finalize(self, library.cccl_free, device, LEGACY_STREAM, memory).atexit = False
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -58,11 +63,19 @@ class DeviceArray:
         buffer = Buffer.from_handle(self.address, max(self.nbytes, 1), owner=self)
         return view_class.from_buffer(buffer, self.shape, dtype=self.dtype).__dlpack__(**options)
 
+    def __getitem__(self, prefix: slice) -> "DeviceArray":
+        """Only `array[:count]`."""
+        if not (self.shape and isinstance(prefix, slice) and prefix.start in (None, 0) and prefix.step is None):
+            raise TypeError("a DeviceArray can only be cut short: hand it to an array library to index it")
+        view = copy.copy(self)
+        view.shape, view._owner = (len(range(self.shape[0])[prefix]), *self.shape[1:]), self
+        return view
+
     def get(self) -> np.ndarray[Any, Any]:
         """Waits for the result and copies it to the host."""
         host = np.empty(self.shape, self.dtype)
-        copy = _bindings.get_bindings().cccl_copy_to_host
-        _bindings.check(copy(self.device, LEGACY_STREAM, host.ctypes.data, self.address, host.nbytes))
+        fetch = _bindings.get_bindings().cccl_copy_to_host
+        _bindings.check(fetch(self.device, LEGACY_STREAM, host.ctypes.data, self.address, host.nbytes))
         return host
 
     def item(self) -> Any:

@@ -107,7 +107,7 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
     """The program's owner is its cubin."""
     library, handle = get_bindings(), ctypes.c_void_p()
     wide, narrow = types.word_counts(kernel.value)
-    request = _bindings.Build(arch, state_bytes, wide, narrow, kernel.commutative, kernel.fastmath, debug)
+    request = _bindings.Build(arch, state_bytes, wide, narrow, kernel.commutative, kernel.mode, kernel.fastmath, debug)
     request.input, request.output = _port(kernel.input), _port(kernel.output)
     create = getattr(library, f"cccl_device_{kernel.algorithm}_build")
 
@@ -122,7 +122,7 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
         check(library.cccl_program_code(handle, source, cubin))
         if debug:
             _debug.keep_sources(kernel, {".cu": source.copy().decode(), ".ll": code.text})
-        return code.faults, cubin.copy()
+        return code.faults | kernel.faults, cubin.copy()
 
     faults, cubin = compile_() if debug else _cache.cached(("gpu", arch, state_bytes, kernel.key), compile_)
     if not handle:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._nodes import Node
 from ._types import Type
@@ -17,6 +17,12 @@ SIGNATURES = {
     "store": (("index", "value", "leaves"), None),
     "combine": (("value", "value"), "value"),
     "finish": (("index", "index", "value"), None),
+    "offset": (("index",), "index"),
+    "end": (("index",), "index"),
+    "initial": (("index",), "value"),
+    "flag": (("index", "index", "leaves", "before"), "index"),
+    "keep": (("index", "index", "index", "leaves"), None),
+    "count": (("index", "index"), None),
 }
 
 
@@ -29,7 +35,7 @@ class Port(NamedTuple):
 class Sizes(NamedTuple):
     num_items: int
     num_groups: int = 1
-    inner: int = 1
+    inner: int = 0
 
 
 class Stage(NamedTuple):
@@ -42,24 +48,32 @@ class Stage(NamedTuple):
 class Kernel:
     """Every attribute is part of the cache key, so nothing that shapes the code can be left out of it."""
 
-    algorithm: ClassVar[str]  # its name in the C library
-    loop: ClassVar[Callable[..., None]]  # loop(k, stage, first task, last task), compiled for the CPU
-    any_length: ClassVar[bool] = False  # whether a call on flat arrays depends on their length through Sizes alone
-    in_place: ClassVar[bool] = False  # whether an output may be exactly an input
-    reads_before_writing: ClassVar[bool] = False  # whether any overlap of inputs and outputs is harmless
+    algorithm: str  # its name in the C library
+    loop: Any  # loop(k, stage, first task, last task), compiled for the CPU
+    functions: tuple[str, ...]  # the methods that the GPU kernel calls
+    any_length = False  # whether a call on flat arrays depends on their length through Sizes alone
+    in_place = False  # whether an output may be exactly an input
+    compacts = False  # then, in place, it writes behind the items that it reads, which CPU threads cannot share
+    reads_before_writing = False  # whether any overlap of inputs and outputs is harmless
 
     value: Type  # what the kernel holds in registers and scratch
     input: Port
     output: Port | None = None
     commutative = False
     fastmath = False
+    mode = 0  # cccl_mode
 
     def __init__(self, **parts: Any) -> None:
         vars(self).update(parts)
 
     @property
     def key(self) -> Any:
-        return type(self).__name__, *((name, getattr(part, "key", part)) for name, part in vars(self).items())
+        return type(self).__name__, *((name, _key_of(part)) for name, part in vars(self).items())
+
+    @property
+    def faults(self) -> dict[str, list[str]]:
+        """Those that the GPU kernel raises itself."""
+        return {}
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         """The loop's stages, and how many values of scratch it needs."""
@@ -70,7 +84,16 @@ class Kernel:
         return {}
 
     def load(self, g: Emitter, index: Value) -> Value:
-        return g.convert(self.input.node.load(g, index), self.value)
+        return g.convert(self.item(g, index), self.value)
+
+    def item(self, g: Emitter, index: Value) -> Value:
+        return self.input.node.load(g, index)
+
+
+def _key_of(part: Any) -> Any:
+    if type(part) is tuple:
+        return tuple(map(_key_of, part))
+    return part.__qualname__ if callable(part) else getattr(part, "key", part)
 
 
 class Program(NamedTuple):

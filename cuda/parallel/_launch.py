@@ -72,6 +72,7 @@ class Prepared:
         self.pack = struct.Struct(f"={_FIXED_HEADER.size}sQQQ{formats}{len(self.tail)}s").pack
 
         self.results, self.assemble, self.address = call.allocated, call.assemble, self.library.address
+        self.counts = call.counts
         fresh = [node for *_, node in call.allocated]
         self.arrays = {array.slot: array for array in call.arrays if array not in fresh}
         self.temp_bytes = _scratch_bytes(temp) if temp else None
@@ -104,7 +105,7 @@ class Prepared:
         self.allocates = bool(self.allocators or self.allocate_scratch)
         self.only_measures = self.planned and self.temp_bytes is None
         is_one_array = not self.assemble or isinstance(self.assemble, operator.itemgetter)
-        self.is_direct = self.is_plain and is_one_array and not (self.overlaps or self.only_measures)
+        self.is_direct = self.is_plain and is_one_array and not (self.overlaps or self.only_measures or self.counts)
 
     def resized(self, length: int, num_items: int) -> Prepared | None:
         """The same flat call on arrays of another length. None leaves it to the full checks."""
@@ -146,10 +147,23 @@ class Prepared:
                 values[slot] += shift
         return values
 
-    def _result(self, arrays: list[Any]) -> Any:
-        assert self.assemble
-        publish = self.library.publish
-        return self.assemble([*map(publish, arrays[: len(self.allocators)])] if publish else arrays)
+    def _result(self, arrays: list[Any], out: Any, stream: int) -> Any:
+        if self.planned:
+            return self.nbytes
+        if self.assemble:
+            publish = self.library.publish
+            out = self.assemble([*map(publish, arrays[: len(self.allocators)])] if publish else arrays)
+        return (out, self._read_counts(arrays[len(self.allocators) - 1], stream)) if self.counts else out
+
+    def _read_counts(self, array: Any, stream: int) -> list[int]:
+        assert self.counts
+        counts = (ctypes.c_int64 * math.prod(self.counts.shape))()
+        if self.device == HOST:
+            ctypes.memmove(counts, self.address(array), ctypes.sizeof(counts))
+        else:
+            check(get_bindings().cccl_copy_to_host(self.device, stream, counts, self.address(array), ctypes.sizeof(counts)))
+            _faults.poll()
+        return list(counts)
 
     def _overflow(self) -> OverflowError:
         return OverflowError(
@@ -162,7 +176,7 @@ class OnHost(Prepared):
         self.stages, scratch_values = self.kernel.cpu_plan(sizes)
         self.is_small = self.stages[:1] == self.stages and self.stages[0].items < _cpu.ITEMS_A_THREAD
         self.tasks = self.stages[0].tasks
-        return max(scratch_values * types.slot_bytes(self.kernel.value), 1)
+        return max(scratch_values * (8 + types.slot_bytes(self.kernel.value)), 1)
 
     def run(self, values: Values, stream: Any, out: Any) -> Any:
         if self.only_measures:
@@ -177,14 +191,14 @@ class OnHost(Prepared):
             packed = self.pack(self.head, 0, 0, 0, *checked, self.tail)
         except struct.error:
             raise self._overflow() from None
-        status = (
-            self.launch(packed, 0, 0, self.tasks)
-            if self.is_small
-            else _cpu.run_stages(self.launch, self.stages, packed)
-        )
+        if self.is_small:
+            status = self.launch(packed, 0, 0, self.tasks)
+        else:
+            is_serial = self.kernel.compacts and any(values[pair.output] == values[pair.other] for pair in self.overlaps)
+            status = _cpu.run_stages(self.launch, self.stages, packed, is_serial)
         if status:
             raise _faults.exception(status, self.program.faults, self.name)
-        return self._result(arrays) if self.assemble else self.nbytes if self.planned else out
+        return self._result(arrays, out, 0)
 
 
 class OnGpu(Prepared):
@@ -216,6 +230,7 @@ class OnGpu(Prepared):
         if _faults.slots:
             _faults.poll()
         handle = self.current_stream(self.device) if stream is None else stream_handle(stream)
+        arrays = []
         if self.allocates:
             if stream is None:
                 arrays = self._allocate(values, handle)
@@ -230,7 +245,7 @@ class OnGpu(Prepared):
                 check(status)
         except struct.error:
             raise self._overflow() from None
-        return self._result(arrays) if self.assemble else self.nbytes if self.planned else out
+        return self._result(arrays, out, handle)
 
     def _run_with_care(self, values: Values, owners: Values, stream: int) -> None:
         faults, device = self.program.faults, self.device

@@ -42,7 +42,8 @@ class View(NamedTuple):
     order: Sequence[int]  # the axes, slowest first
     frame: Shape  # the shape that an endless sequence takes on
     flipped: bool = False
-    leaves: list[Any] | None = None  # collects the arrays that the kernel will move itself, if it moves any
+    leaves: list[Any] | None = None  # collects the arrays that the kernel walks in order, if it does
+    moved: bool = True  # whether it moves the contiguous ones itself
 
     def walk(self, shape: Shape, strides: Shape) -> tuple[int, list[Axis]]:
         """The first item's offset, and the axes, of an array broadcast to this view."""

@@ -112,9 +112,11 @@ class Array(Node):
         is_dense = len(axes) <= 1 and abs(step) == size and not (self.written and types.has_gaps(self.stored))
         self.layout: int | Strided = step if is_dense and not self.item_axes else Strided.of(call, axes)
         self.leaf = None
-        if isinstance(self.layout, int) and view.leaves is not None:
-            self.leaf = len(view.leaves)
+        if view.leaves is not None and view.moved and isinstance(self.layout, int):
+            self.leaf = sum(at >= 0 for at, *_ in view.leaves)
             view.leaves.append((self.at, step, self.hint))
+        elif view.leaves is not None:
+            view.leaves.append((-1, self.declared.size, 0))
         self.item_strides_at = call.keep(*(stride for _, stride in self.item_axes))
         item_layout = (len(self.item_axes), self.item_strides_at) if self.item_axes else None
         return self.declared, self.at, self.align, self.layout, self.leaf, self.hint, item_layout

@@ -74,7 +74,7 @@ class CpuTarget(Target):
             local = g.builder.bitcast(cgutils.alloca_once(g.builder, I64, size=size // 8), BYTES)
             cgutils.raw_memcpy(g.builder, local, packed.llvm, I64(size), 1)
             k = g.compound([Value(g, nb.voidptr, local)], "members", (), _members(kernel))
-            g.call(type(kernel).loop, k, stage, first, last)
+            g.call(kernel.loop, k, stage, first, last)
 
         unit.kernel = kernel
         unit.export(ENTRY, [nb.voidptr, nb.int64, nb.int64, nb.int64], body)
@@ -133,7 +133,7 @@ def _members(kernel: Kernel) -> Members:
 
 def _header(g: Emitter, k: Value, field: str) -> Value:
     g.state = g.advance(g.fields(k)[0].llvm, HEADER_BYTES)
-    return g.state_integer(getattr(_bindings.Call, field).offset - HEADER_BYTES)
+    return g.call_size(field)
 
 
 @cache
@@ -149,19 +149,36 @@ def _member(name: str, value: Type) -> Any:
             returned = STORAGE[name][0](g, value, scratch, *arguments)
         else:
             returned = getattr(g.unit.kernel, name)(g, *arguments)  # type: ignore[union-attr]
-        return result and g.cast(returned, member.returns)  # type: ignore[attr-defined, return-value]
+        return result and g.cast(g.constant(returned), member.returns)  # type: ignore[attr-defined, return-value]
 
     buffer = nb.UniTuple(nb.voidptr, len([*types.scalars(value)]))
     staged(member).returns = to_numba(kinds[result]) if result in kinds else buffer if result else nb.none  # type: ignore[attr-defined]
     return member
 
 
+def _slot(g: Emitter, value: Type, scratch: Any, slot: Value, part: int = 8) -> Any:
+    """A slot of the scratch holds an integer and then a value."""
+    return g.advance(scratch, slot * (8 + types.slot_bytes(value)) + part)
+
+
+def _note(g: Emitter, value: Type, scratch: Any, slot: Value, number: Value) -> None:
+    g.write(types.INT64, _slot(g, value, scratch, slot, 0), 1, number)
+
+
+def _noted(g: Emitter, value: Type, scratch: Any, slot: Value) -> Value:
+    return g.read(types.INT64, _slot(g, value, scratch, slot, 0), 1)
+
+
+def _lowest_bit(g: Emitter, value: Type, scratch: Any, bits: Value) -> Value:
+    return Value(g, nb.int64, g.builder.cttz(bits.llvm, cgutils.true_bit))
+
+
 def _save(g: Emitter, value: Type, scratch: Any, slot: Value, item: Value) -> None:
-    memory.write_words(g, value, g.advance(scratch, slot * types.slot_bytes(value)), 1, item)
+    memory.write_words(g, value, _slot(g, value, scratch, slot), 1, item)
 
 
 def _saved(g: Emitter, value: Type, scratch: Any, slot: Value) -> Value:
-    return memory.read_words(g, value, g.advance(scratch, slot * types.slot_bytes(value)), 1)
+    return memory.read_words(g, value, _slot(g, value, scratch, slot), 1)
 
 
 def _buffer(g: Emitter, value: Type, scratch: Any, length: Value) -> Value:
@@ -195,6 +212,9 @@ def _put(g: Emitter, value: Type, scratch: Any, buffer: Value, slot: Value, item
 STORAGE: dict[str, Any] = {
     "save": (_save, ("index", "value"), None),
     "saved": (_saved, ("index",), "value"),
+    "note": (_note, ("index", "index"), None),
+    "noted": (_noted, ("index",), "index"),
+    "lowest_bit": (_lowest_bit, ("index",), "index"),
     "buffer": (_buffer, ("length",), "buffer"),
     "get": (_get, ("buffer", "index"), "value"),
     "put": (_put, ("buffer", "index", "value"), None),

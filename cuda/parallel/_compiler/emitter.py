@@ -5,6 +5,7 @@ Without a builder it only follows the types, which is how the same code serves t
 
 from __future__ import annotations
 
+import ctypes
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core import types as nb
 
+from .. import _bindings
 from .. import _types as types
 from .._types import Compound, Scalar, Type
 from . import memory, rules
@@ -65,6 +67,7 @@ class Emitter:
         self.target, self.unit, self.context, self.builder = target, unit, context, builder
         self.state: Any = None
         self.leaves: Any = None  # set where the kernel has loaded a port's dense arrays itself
+        self.before: Any = None  # the leaves of the item before
 
     def _value(self, numba_type: Any, emit: Callable[[], Any]) -> Value:
         return Value(self, numba_type, emit() if self.builder else None)
@@ -189,6 +192,24 @@ class Emitter:
             merged.add_incoming(value.llvm, block)
         return Value(self, ends[0][0].type, merged)
 
+    def bisect(self, low: Value, high: Value, is_past: Callable[[Value], Value], last: Value | None = None) -> Value:
+        """The first index in [low, high) that is past, else `high`; but no more than `last`."""
+        builder, entry = self.builder, self.builder.block
+        test, step, done = (builder.append_basic_block() for _ in range(3))
+        builder.branch(test)
+        builder.position_at_end(test)
+        lower, upper = (Value(self, nb.int64, builder.phi(I64)) for _ in range(2))
+        builder.cbranch((lower < upper).llvm, step, done)
+        builder.position_at_end(step)
+        middle = (lower + upper) >> 1
+        past = is_past(middle)
+        for bound, first, then in ((lower, low, self.select(past, lower, middle + 1)), (upper, high, self.select(past, middle, upper))):
+            bound.llvm.add_incoming(first.llvm, entry)
+            bound.llvm.add_incoming(then.llvm, builder.block)
+        builder.branch(test)
+        builder.position_at_end(done)
+        return lower if last is None else self.call(min, lower, last)
+
     def when(self, condition: Value) -> Any:
         return self.builder.if_then(condition.llvm)
 
@@ -227,6 +248,10 @@ class Emitter:
 
     def state_integer(self, offset: int) -> Value:
         return Value(self, nb.int64, self.load_word(I64, self.in_state(offset), 8))
+
+    def call_size(self, field: str) -> Value:
+        """One of the Sizes. Only on the CPU, where the call's header lies just before the state."""
+        return self.state_integer(getattr(_bindings.Call, field).offset - ctypes.sizeof(_bindings.Call))
 
     def state_address(self, offset: int) -> Any:
         return self.builder.inttoptr(self.state_integer(offset).llvm, BYTES)

@@ -121,10 +121,10 @@ class GpuTarget(Target):
         return builder.asm(llvm.FunctionType(I16, [F32]), "cvt.rn.f16.f32 $0, $1;", "=h,f", [value], side_effect=False)
 
     def build(self, unit: Unit, kernel: Kernel, state_bytes: int) -> Code:
-        for name, (parameters, result) in SIGNATURES.items():
-            if hasattr(kernel, name):
-                kinds = [nb.int64 if kind == "index" else nb.voidptr for kind in ("state", *parameters)]
-                unit.export(f"cccl_{name}", kinds + [nb.voidptr] * bool(result), _body(kernel, name))
+        for name in kernel.functions:
+            parameters, result = SIGNATURES[name]
+            kinds = [nb.int64 if kind == "index" else nb.voidptr for kind in ("state", *parameters)]
+            unit.export(f"cccl_{name}", kinds + [nb.voidptr] * bool(result), _body(kernel, name))
         for library in unit.libraries:
             unit.library.add_linking_library(library)
         unit.library.add_ir_module(unit.module)
@@ -156,8 +156,8 @@ def _body(kernel: Kernel, name: str) -> Any:
     def body(g: Emitter, state: Value, *given: Value) -> None:
         g.state, arguments = state.llvm, []
         for kind, argument in zip(parameters, given, strict=False):
-            if kind == "leaves":
-                g.leaves = argument.llvm
+            if kind in ("leaves", "before"):
+                setattr(g, kind, argument.llvm)
             else:
                 arguments.append(
                     memory.read_words(g, kernel.value, argument.llvm, align) if kind == "value" else argument

@@ -24,7 +24,7 @@ from .._nodes import Unusable
 from .._types import Type
 from . import containers, numba_types, rules
 from .emitter import BYTES, I32, I64, Emitter, Value
-from .frontend import Frontend, Typed, TypingContext, explain
+from .frontend import CAPTURED, Frontend, Typed, TypingContext, explain
 from .numba_types import WEAK, Fixed, Unsupported, from_numba, show, to_numba
 
 FIRST_STATUS = 1 << 30  # Numba's own codes are small
@@ -232,6 +232,7 @@ class Lowering:
     context: Any
     builder: Any
     typeof: Any
+    func_ir: Any
     loadvar: Any
 
     def _emitter(self) -> Emitter:
@@ -280,4 +281,5 @@ class Lowering:
 
     def return_exception(self, exception: Any, exc_args: Any = None, loc: Any = None) -> None:
         text = f": {', '.join(map(str, exc_args))}" if exc_args else ""
-        self._emitter().fail(exception, f"the operator raised {exception.__name__}{text}")
+        is_users = self.func_ir.arg_names[-1:] == (CAPTURED,)
+        self._emitter().fail(exception, f"the operator raised {exception.__name__}{text}" if is_users else text[2:])

@@ -15,6 +15,7 @@ from .._nodes import Fixed, Map, Node, StoreMap, stored_type
 from .._storage import Array
 from .._types import Type
 from . import _reduce_loops as loops
+from ._groups import broadcasts
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
@@ -33,6 +34,7 @@ class Folding(Kernel):
     builtin: Builtin | None
     init: Node | None
     out: Node
+    may_be_empty = False
     sample_at: int | None  # where the state says which items to test the operator on, when debugging
 
     def combine(self, g: Emitter, a: Value, b: Value) -> Value:
@@ -50,8 +52,8 @@ class Folding(Kernel):
                 _debug.check_associative(g, self.combine, item, super().load(g, index + 1), super().load(g, index + 2))
         return item
 
-    def initial(self, g: Emitter, group: Value) -> Value:
-        """What an empty group gives."""
+    def start(self, g: Emitter, group: Value) -> Value:
+        """What a group begins with, and so what an empty one gives."""
         if self.init:
             return g.convert(self.init.load(g, group), self.value)
         assert self.builtin
@@ -62,15 +64,18 @@ class Folding(Kernel):
         # LLVM vectorises a serial loop over integers by itself. Over floats it may not, as that changes the rounding.
         if all(scalar.kind in "biu" for scalar in types.scalars(self.value)):
             return {"fold": loops.serial_fold}
-        is_small = types.slot_bytes(self.value) <= 32
-        return {
-            "fold": loops.blocked_fold,
-            "fold_block": loops.serial_block
-            if not is_small
-            else loops.fold_lanes
-            if self.commutative
-            else loops.fold_tree,
-        }
+        block = loops.fold_lanes if self.commutative else loops.fold_tree
+        return {"fold": loops.blocked_fold, "fold_block": block if types.slot_bytes(self.value) <= 32 else loops.serial_block}
+
+    def finish(self, g: Emitter, group: Value, has_items: Value, total: Value) -> None:
+        if self.init:
+            start = self.start(g, group)
+            total = g.branch(has_items.differs(0), lambda: self.combine(g, start, total), lambda: start)
+        elif self.builtin:
+            total = g.select(has_items.differs(0), total, self.start(g, group))
+        elif self.may_be_empty:
+            g.check(has_items.differs(0), ValueError, "a segment is empty, and there is no initial value to give")
+        self.out.store(g, group, total)
 
 
 class Fold:
@@ -132,10 +137,7 @@ class Fold:
         init = self.init
         if init is None or init.shape is None or self.call.of_samples:
             return
-        fits = len(init.shape) <= len(shape) and all(
-            n in (1, m) for n, m in zip(init.shape[::-1], shape[::-1], strict=False)
-        )
-        if not fits and math.prod(init.shape) != 1:
+        if not broadcasts(init.shape, shape) and math.prod(init.shape) != 1:
             raise ValueError(f"{init.name} has shape {init.shape}: expected one item, or one for each group, {shape}")
 
     def parts(self, count: int, commutative: Any, fastmath: Any) -> dict[str, Any]:
@@ -155,14 +157,3 @@ class Fold:
         if init and init.shape and math.prod(init.shape) == 1 and len(init.shape) > len(shape):
             shape, order = (1,) * (len(init.shape) - len(shape)) + shape, None
         return init and self.call.bind(init, shape, order, flipped)
-
-
-def memory_order(node: Node, shape: Shape) -> tuple[list[int], bool]:
-    """The axes by the falling strides of the first array, and whether that array runs backwards."""
-    pending = [node]
-    while pending:
-        if isinstance(first := pending.pop(0), Array) and first.shape == shape:
-            order = sorted(range(len(shape)), key=lambda axis: -abs(first.strides[axis]) or -math.inf)
-            return order, all(stride < 0 for stride in first.strides) and bool(shape)
-        pending = [*first.children, *pending]
-    return list(range(len(shape))), False

@@ -11,7 +11,7 @@ from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._nodes import Node, StarMap, stored_type
-from ._folding import memory_order
+from ._groups import broadcasts, memory_order
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
@@ -26,7 +26,8 @@ def _loop(k: Any, stage: int, first: int, last: int) -> None:
 
 class Transform(Kernel):
     algorithm = "transform"
-    loop = _loop
+    loop = staticmethod(_loop)
+    functions = ("load", "store")
     any_length = in_place = True
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
@@ -50,10 +51,11 @@ def _setup(
     if dtype is not None:
         stored = _promotion.spread(value, stored_type("dtype", dtype))
         _promotion.check_storable(value, stored, "dtype")
+        value = types.loaded(stored) if out else value
     if out:
         out.absorb(value)
     # An output has a say in the shape, as in NumPy, unless it is a flat buffer for the items.
-    fills_out = out and out.shape is not None and num_items is None and _broadcasts(xs.shape, out.shape)
+    fills_out = out and out.shape is not None and num_items is None and broadcasts(xs.shape or (), out.shape)
     shape, count = (out.shape, math.prod(out.shape)) if fills_out else call.items(xs, num_items)  # type: ignore[union-attr, arg-type]
     assert shape is not None
     is_whole = count == math.prod(shape)
@@ -62,10 +64,6 @@ def _setup(
     order, flipped = memory_order(out, shape) if is_whole and out_shape == shape else (None, False)
     ports = {"input": call.port(source, shape, order, flipped), "output": call.port(out, out_shape, order, flipped)}
     return Transform(value=value, fastmath=bool(fastmath), **ports), Sizes(count)
-
-
-def _broadcasts(shape: tuple[int, ...] | None, to: tuple[int, ...]) -> bool:
-    return len(shape or ()) <= len(to) and all(n in (1, m) for n, m in zip((shape or ())[::-1], to[::-1], strict=False))
 
 
 _transform = one_call("transform", _setup, "xs out f")

@@ -35,14 +35,22 @@ typedef struct {
 
 typedef enum { CCCL_LOAD_DEFAULT, CCCL_LOAD_STREAM, CCCL_LOAD_GLOBAL, CCCL_LOAD_READONLY, CCCL_LOAD_VOLATILE } cccl_hint;
 
-/* A contiguous array that the kernel moves itself, up to 16 bytes at a time. */
+typedef enum {
+  CCCL_HAS_INIT = 1,    /* each group begins with cccl_initial */
+  CCCL_EXCLUSIVE = 2,
+  CCCL_BY_FLAGS = 4,    /* a group begins wherever cccl_flag says */
+  CCCL_BY_OFFSETS = 8,  /* or at each cccl_offset */
+  CCCL_TOTALS_ONLY = 16 /* store one result a group, as reduce_by_key does */
+} cccl_mode;
+
+/* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
 typedef struct {
-  int32_t address_at; /* where in the state the address of item 0 lies */
+  int32_t address_at; /* where in the state the address of item 0 lies; -1 if the operators address it */
   int32_t step;       /* the size of an item; negative if the array runs backwards */
   int32_t hint;       /* a cccl_hint */
 } cccl_leaf;
 
-/* One input or output of an algorithm. Arrays that are not leaves are the operators' to address. */
+/* One input or output of an algorithm. Its arrays' sizes set the tiling, and so the scratch, at any strides. */
 typedef struct {
   const cccl_leaf* leaves;
   size_t num_leaves;
@@ -54,6 +62,7 @@ typedef struct {
   int32_t wide_words;  /* a value is this many 64-bit words... */
   int32_t words;       /* ...followed by this many 32-bit words */
   int32_t commutative;
+  int32_t mode;        /* cccl_mode bits, for the scans */
   int32_t fastmath;
   int32_t line_info;
   cccl_port input;
@@ -72,7 +81,7 @@ typedef struct {
   int64_t device;
   int64_t num_items;
   int64_t num_groups;
-  int64_t inner;       /* along an axis: how many items lie between neighbours in a group */
+  int64_t inner;       /* along an axis: how many items lie between neighbours in a group; else 0 */
   size_t* size_out;    /* if not null, receives the scratch size: at least 1, and enough for any smaller call */
   size_t temp_storage_bytes;
   void* stream;        /* a CUstream of the device's primary context */
@@ -88,8 +97,14 @@ typedef struct {
   CCCL_API cccl_status cccl_device_##name(const cccl_call*);                                  \
   CCCL_API cccl_status cccl_device_##name##_cleanup(cccl_program*);
 
-CCCL_ALGORITHM(reduce)
 CCCL_ALGORITHM(transform)
+CCCL_ALGORITHM(reduce)
+CCCL_ALGORITHM(segmented_reduce) /* num_groups segments, between num_groups + 1 offsets */
+CCCL_ALGORITHM(range_reduce)     /* num_groups ranges, each from its cccl_offset to its cccl_end */
+CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_items / num_groups, inner) */
+CCCL_ALGORITHM(scan)
+CCCL_ALGORITHM(column_scan)
+CCCL_ALGORITHM(select)           /* into num_groups parts */
 
 /* The kernel's source and its machine code, valid until the program's cleanup. */
 CCCL_API cccl_status cccl_program_code(const cccl_program*, cccl_bytes* source, cccl_bytes* cubin);

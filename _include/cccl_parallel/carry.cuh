@@ -1,0 +1,86 @@
+// The carry between the tiles of a one-pass scan, with the same bits on every run.
+//
+// Tiles form a tree with 32 children a node. Each tile sends its own total, and the last tile under a node sends the
+// node's. What lies before a tile is then at most 31 totals from each level, combined in an order that its number
+// alone decides. No total waits for one to its left on the same level, so there is no chain through the grid.
+#pragma once
+
+#include "mailbox.cuh"
+
+namespace cccl {
+
+// What a stretch of items amounts to.
+template <bool Folds, bool Counts>
+struct Stretch {
+  static constexpr int words = Folds * value_words + Counts * 2;
+  using Box = Mailbox<words>;
+
+  Value value;    // of the items from the last head on
+  bool has_head;  // then nothing earlier adds to `value`
+  i64 count;      // of flagged items
+
+  CCCL_INLINE void send(Box box) const {
+    typename Box::Message message = {};
+    if constexpr (Counts) message[0] = count, message[1] = count >> 32;
+    if constexpr (Folds) split(value, message + 2 * Counts);
+    box.send(message, has_head);
+  }
+
+  static CCCL_INLINE Stretch wait(Box box) {
+    typename Box::Message message;
+    Stretch stretch{{}, box.wait(message), 0};
+    if constexpr (Counts) stretch.count = u64(message[1]) << 32 | message[0];
+    if constexpr (Folds) join(message + 2 * Counts, stretch.value);
+    return stretch;
+  }
+
+  // Adds the stretch that comes just before this one.
+  CCCL_INLINE void extend(Thread& thread, const Stretch& earlier) {
+    if constexpr (Folds)
+      if (!has_head) value = thread.combine(earlier.value, value);
+    has_head |= earlier.has_head;
+    count += earlier.count;
+  }
+
+  // Lane 0 receives the stretches of the first `lanes` lanes as one.
+  CCCL_INLINE Stretch join_lanes(Thread& thread, int lanes) const {
+    Stretch joined{};
+    if constexpr (Counts) joined.count = __shfl_sync(all_lanes, running_count(count), lanes - 1);
+    if constexpr (Folds) {
+      const unsigned heads = __ballot_sync(all_lanes, has_head) & low_bits(lanes);
+      const int first = 31 - __clz(heads | 1);
+      joined.value = thread.warp_reduce(from_lane(value, lane_id() + first), lanes - first);
+      joined.has_head = heads;
+    }
+    return joined;
+  }
+};
+
+// One warp calls this with the tile's `own` stretch in lane 0, which receives all that comes before the tile.
+// The `tiles` tiles of a chain use the mailboxes from `first_box` on, and count_mailboxes() says how many.
+template <class S>
+CCCL_INLINE S look_back(Thread& thread, i64 first_box, unsigned tile, unsigned tiles, S own) {
+  S before{};
+  bool has_before = false, ends_node = true;
+#pragma unroll 1
+  for (; tiles > 1; first_box += tiles, tile /= 32, tiles = (tiles + 31) / 32) {
+    const int position = tile % 32;
+    if (ends_node && lane_id() == 0) own.send({thread.launch, first_box + tile});
+    ends_node &= position == 31;
+    if (position == 0) continue;
+    S sibling{};
+    if (lane_id() < position) sibling = S::wait({thread.launch, first_box + tile - position + lane_id()});
+    const S siblings = sibling.join_lanes(thread, position);
+    if (lane_id() == 0) {
+      if (ends_node) own.extend(thread, siblings);
+      if (has_before)
+        before.extend(thread, siblings);
+      else
+        before = siblings;
+    }
+    has_before = true;
+  }
+  return before;
+}
+
+}  // namespace cccl

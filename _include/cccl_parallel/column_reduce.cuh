@@ -1,0 +1,85 @@
+// Reduces columns. A block is `across` columns wide and `down` threads deep, and stacks such strips if it has threads
+// to spare. Long columns are cut into `pieces`, whose totals a second launch reduces in the same way.
+#pragma once
+
+#include "columns.cuh"
+
+namespace cccl {
+
+enum { whole_items, piece_totals, short_columns };
+
+// `fold(first, step, count)` combines `count` items. `finish(piece, column, total)` takes the results.
+template <class Fold, class Finish>
+CCCL_INLINE void reduce_columns(Thread& thread, Columns columns, Value* shared, Fold fold, Finish finish) {
+  const Split& split = thread.launch.split;
+  const int x = threadIdx.x % split.across, y = threadIdx.x / split.across % split.down;
+  const int z = threadIdx.x / (split.across * split.down), stacked = threads / (split.across * split.down);
+  const unsigned blocks_a_piece = gridDim.x / unsigned(split.pieces), piece = blockIdx.x / blocks_a_piece;
+  const i64 column = (i64(blockIdx.x % blocks_a_piece) * stacked + z) * split.across + x;
+
+  // To keep order a thread takes neighbouring rows. Otherwise the threads interleave, which reads memory in order.
+  const i64 begin = piece * split.share * split.down, length = min(columns.length - begin, split.share * split.down);
+  const i64 row = commutative ? y : y * split.share;
+  const int holders = commutative ? min(length, i64(split.down)) : divide(length + split.share - 1, split.share);
+  const bool is_holder = z < stacked && column < columns.count && y < holders;
+  Value total{};
+  if (is_holder)
+    total = fold(columns.first_item(column) + (begin + row) * columns.inner, columns.inner * (commutative ? split.down : 1),
+                 commutative ? divide(length - y + split.down - 1, split.down) : min(length - row, split.share));
+
+#pragma unroll 1
+  for (int distance = 1; distance < split.down; distance *= 2) {
+    if (y % (2 * distance) == distance) shared[threadIdx.x] = total;
+    __syncthreads();
+    if (is_holder && y % (2 * distance) == 0 && y + distance < holders)
+      total = thread.combine(total, shared[threadIdx.x + distance * split.across]);
+  }
+  if (is_holder && y == 0) finish(piece, column, total);
+}
+
+}  // namespace cccl
+
+// `share` is the most rows that a thread takes.
+CCCL_KERNEL(cccl_column_reduce) {
+  using namespace cccl;
+  __shared__ Value shared[threads];
+  Thread thread(launch, state);
+  Value* const partials = reinterpret_cast<Value*>(launch.scratch);
+  const bool has_totals = launch.split.stage == piece_totals;
+  const i64 length = divide(launch.num_items, launch.num_groups);
+  const Columns columns{launch.num_groups, length, launch.inner};
+
+  if (launch.split.stage == short_columns)
+    return walk_short_columns(thread, columns, [&](i64 column, i64 row, i64, Value item, Value& total) {
+      total = row ? thread.combine(total, item) : item;
+      if (row == length - 1) thread.finish(column, true, total);
+    });
+
+  auto fold = [&](i64 index, i64 step, i64 count) {
+    Value total{};
+    if (has_totals) {
+#pragma unroll(value_words <= 4 ? 4 : 1)
+      for (i64 i = 0; i < count; ++i) total = i ? thread.combine(total, partials[index + i * step]) : partials[index];
+      return total;
+    }
+#pragma unroll 1
+    for (int done = 0; done < count; done += rows, index += rows * step) {
+      Input::Run<1> loaded[rows];
+      load_rows(state, loaded, index, step, count - done);
+#pragma unroll
+      for (int r = 0; r < rows; ++r)
+        if (done + r < int(count)) {
+          const Value item = loaded[r].item(thread, index + r * step, 0);
+          total = done + r ? thread.combine(total, item) : item;
+        }
+    }
+    return total;
+  };
+  // The second launch sees the totals as an array of (pieces, columns), and is told that shape.
+  reduce_columns(thread, columns, shared, fold, [&](i64 piece, i64 column, Value total) {
+    if (launch.split.pieces > 1)
+      partials[piece * columns.count + column] = total;
+    else
+      thread.finish(column, true, total);
+  });
+}

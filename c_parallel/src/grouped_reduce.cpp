@@ -1,0 +1,86 @@
+// Reductions over segments, ranges and columns.
+#include "program.h"
+
+namespace cccl {
+namespace {
+
+constexpr int64_t large = 1 << 22, most_warps = 1 << 14;
+
+// Strides decide whether an axis is reduced as segments or as columns, so each asks for what either needs.
+// A column that is cut has at least 64 rows for each total, and twice that in a large array.
+size_t scratch_bytes(const Call& call) {
+  const int64_t items = call.args.num_items;
+  const int64_t shares = std::clamp<int64_t>((items + end_weight * call.args.num_groups) / 1024, 1, most_warps);
+  const int64_t totals = call.args.inner && items > 128 ? std::max(items / 128, std::min(items, large) / 64) : 0;
+  return std::max(16 * shares + call.values(2 * shares), call.values(totals));
+}
+
+// Segments. `rows` is how many batches of 32 ends a tile may hold.
+
+Tiling tile_segments(const cccl_build& build) {
+  const int words = value_words(build);
+  if (words > 16) return {64, 4, 1, words > 64 ? 1 : 2};
+  int run = words <= 4 ? 32 : 4;
+  while (run > 1 && run * std::max(item_bytes(build.input), words > 2 ? 4 : 2) > 64) run /= 2;
+  if (!build.input.num_leaves) run = std::min(run, 8);
+  return words <= 4 ? Tiling{256, words <= 2 ? 4 : 3, run, 8} : Tiling{128, 4, run, 4};
+}
+
+void run_segments(Call& call) {
+  const int64_t work = call.args.num_items + end_weight * call.args.num_groups, warps = call.tiling.threads / 32;
+  static const int waves = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 1;  // TUNE
+  const int64_t shares = std::clamp<int64_t>(work / 1024, 1, std::min(call.kernel.resident_blocks * warps * waves, most_warps));
+  if (!call.reserve(scratch_bytes(call))) return;
+  for (int stage = 0; stage < (shares > 1 ? 2 : 1); ++stage) call.launch(ceil_div(shares, warps), {stage, 0, shares});
+}
+
+// Ranges.
+
+Tiling tile_ranges(const cccl_build& build) { return {128, value_words(build) <= 4 ? 8 : 2, 8, 1}; }
+
+void run_ranges(Call& call) {
+  const int64_t groups = call.args.num_groups, warps = call.tiling.threads / 32, resident = call.kernel.resident_blocks * warps;
+  const int64_t pieces = std::clamp<int64_t>(std::min(resident / std::max<int64_t>(groups, 1), call.args.num_items / 1024), 1, resident);
+  if (!call.reserve(call.args.num_items >= 2048 ? call.values(resident) : 0) || !groups) return;
+  const int across = std::clamp<int64_t>(groups / resident, 1, 32);
+  call.launch(ceil_div(groups * pieces, across * warps), {0, 0, pieces, across});
+  if (pieces > 1) call.launch(ceil_div(groups, warps), {1, 0, pieces});
+}
+
+// Columns.
+
+Tiling tile_columns(const cccl_build& build) {
+  const int words = value_words(build), bytes = item_bytes(build.input);
+  if (words > 16) return {64, 4, 1, 1};
+  return words <= 4 && bytes <= 16 ? Tiling{256, words == 1 && bytes <= 4 ? 6 : 4, 1, 8} : Tiling{256, 2, 1, 2};
+}
+
+// Gives a thread at most `share` rows, and returns how many pieces that cuts a column into.
+int64_t launch_columns(Call& call, int stage, int64_t length, int64_t inner, int64_t share) {
+  const int threads = call.tiling.threads;
+  const int across = std::min<int64_t>(inner, stage ? 16 : threads / 4);
+  const int down = std::clamp<int64_t>(length / (stage ? 2 : 16), 1, threads / across);
+  const int64_t blocks = ceil_div(call.args.num_groups, threads / (across * down) * across);
+  share = ceil_div(length, ceil_div(length, share * down) * down);  // pieces of equal size
+  const int64_t pieces = ceil_div(length, share * down);
+  call.launch(blocks * pieces, {stage, share, pieces, across, down}, length * call.args.num_groups, inner);
+  return pieces;
+}
+
+void run_columns(Call& call) {
+  const int64_t items = call.args.num_items, groups = call.args.num_groups;
+  require(groups > 0 && items >= groups && call.args.inner > 0, "columns must not be empty");
+  if (!call.reserve(scratch_bytes(call))) return;
+  const int64_t length = items / groups;
+  if (length < 16) return call.launch(ceil_div(groups, call.tiling.threads * (call.tiling.rows >= 8 ? 4 : 1)), {2});
+  static const int most = getenv("TUNE_SHARE") ? atoi(getenv("TUNE_SHARE")) : 64;  // TUNE
+  const int64_t pieces = launch_columns(call, 0, length, call.args.inner, items < large ? 32 : most);
+  if (pieces > 1) launch_columns(call, 1, pieces, groups, pieces);
+}
+
+}  // namespace
+}  // namespace cccl
+
+CCCL_DEFINE_ALGORITHM(segmented_reduce, cccl::tile_segments, cccl::run_segments)
+CCCL_DEFINE_ALGORITHM(range_reduce, cccl::tile_ranges, cccl::run_ranges)
+CCCL_DEFINE_ALGORITHM(column_reduce, cccl::tile_columns, cccl::run_columns)

@@ -1,0 +1,92 @@
+// The algorithms that carry from tile to tile, as carry.cuh describes.
+#include "program.h"
+
+namespace cccl {
+namespace {
+
+int64_t count_mailboxes(int64_t tiles) {
+  int64_t count = 0;
+  for (; tiles > 1; tiles = ceil_div(tiles, 32)) count += tiles;
+  return count;
+}
+
+constexpr size_t count_mailbox_bytes = 16;
+
+int column_rows(int words, int bytes) {
+  return words == 1 && bytes <= 4 ? 32 : words <= 2 && bytes <= 8 ? 16 : words <= 4 && bytes <= 16 ? 8 : words <= 8 ? 2 : 1;
+}
+
+// Strides decide whether an axis is scanned flat or as columns, so both ask for what the columns need.
+// A tile is at least 8 threads deep, and a column of several has just over one mailbox for each.
+size_t column_scratch(const Call& call) {
+  const int64_t items = call.args.num_items, height = 8 * column_rows(call.words(), call.input_bytes());
+  return call.args.inner && items > height ? call.mailboxes(2 * ceil_div(items, height)) : 0;
+}
+
+// Flat scans.
+
+Tiling tile_scan(const cccl_build& build) {
+  const int words = value_words(build);
+  if (words > 16) return {128, 2, 1, 1};
+  const int bytes = std::max(item_bytes(build.input), 4);
+  int run = std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), 16);
+  while (run > 1 && (run * bytes > 64 || run * words > 16)) run /= 2;
+  const int rows = std::clamp(std::min({128 / (run * bytes), 32 / run, 12 / words}), 1, build.input.num_leaves ? 8 : 4);
+  return {256, words <= 4 ? 4 : 2, run, rows};
+}
+
+void run_scan(Call& call) {
+  const Tiling& tiling = call.tiling;
+  const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
+  const int64_t boxes = count_mailboxes(tiles);
+  const int64_t box_bytes = call.mailboxes(boxes) + (call.mode() & totals_only ? boxes * count_mailbox_bytes : 0);
+  const bool has_offsets = call.mode() & by_offsets;
+  if (!call.reserve(std::max<size_t>(box_bytes + (has_offsets ? 8 * (tiles + 1) : 0), column_scratch(call)))) return;
+  call.clear_for_replay(box_bytes);
+  if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
+  call.launch(tiles, {0, box_bytes, tiles});
+}
+
+// Columns.
+
+Tiling tile_column_scan(const cccl_build& build) {
+  const int words = value_words(build);
+  return {words > 8 ? 32 : 256, words <= 2 ? 4 : 2, 1, column_rows(words, item_bytes(build.input))};
+}
+
+void run_column_scan(Call& call) {
+  const Tiling& tiling = call.tiling;
+  const int64_t items = call.args.num_items, groups = call.args.num_groups;
+  require(groups > 0 && items >= groups && call.args.inner > 0, "columns must not be empty");
+  if (!call.reserve(column_scratch(call))) return;
+  const int64_t length = items / groups;
+  if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8))
+    return call.launch(ceil_div(groups, tiling.threads * (tiling.rows >= 8 ? 4 : 1)), {1});
+  const int across = std::min<int64_t>(groups, std::min<int64_t>(tiling.threads / 8, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
+  const int down = tiling.threads / across;
+  const int64_t pieces = ceil_div(length, down * tiling.rows), boxes = count_mailboxes(pieces);
+  call.clear_for_replay(call.mailboxes(boxes * groups));
+  call.launch(ceil_div(groups, across) * pieces, {0, boxes, pieces, across, down});
+}
+
+// Selections.
+
+Tiling tile_select(const cccl_build& build) {
+  const int rows = build.input.num_leaves ? 128 / std::max(item_bytes(build.input), 4) : 8;
+  return {256, item_bytes(build.input) <= 128 ? 4 : 1, 1, std::clamp(rows, 1, 32)};
+}
+
+void run_select(Call& call) {
+  const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, call.tiling.threads * call.tiling.rows), 1);
+  const int64_t boxes = count_mailboxes(tiles), parts = call.args.num_groups;
+  if (!call.reserve(parts * boxes * count_mailbox_bytes)) return;
+  call.clear_for_replay(parts * boxes * count_mailbox_bytes);
+  for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes});
+}
+
+}  // namespace
+}  // namespace cccl
+
+CCCL_DEFINE_ALGORITHM(scan, cccl::tile_scan, cccl::run_scan)
+CCCL_DEFINE_ALGORITHM(column_scan, cccl::tile_column_scan, cccl::run_column_scan)
+CCCL_DEFINE_ALGORITHM(select, cccl::tile_select, cccl::run_select)

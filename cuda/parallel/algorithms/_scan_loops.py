@@ -1,0 +1,184 @@
+"""Scans and selections on the CPU: sum up each chunk, carry from chunk to chunk, then go through the chunks again.
+
+With one chunk only the last stage runs.
+"""
+
+from typing import Any
+
+from .._kernel import Stage
+from ._reduce_loops import BAD_OFFSETS, COLUMNS, chunk_start, count_chunks, strip_of
+
+
+def three_stages(num_items: int) -> tuple[list[Stage], int]:
+    chunks = count_chunks(num_items)
+    return ([Stage(chunks, num_items), Stage(1, 0), Stage(chunks, num_items)], chunks) if chunks > 1 else ([Stage(1, num_items)], 0)
+
+
+def _bounds(k: Any, chunk: int) -> tuple[int, int]:
+    chunks = count_chunks(k.num_items)
+    return chunk_start(k.num_items, chunks, chunk), chunk_start(k.num_items, chunks, chunk + 1)
+
+
+def _sum_up(k: Any, chunk: int, start: int, end: int, heads: int) -> None:
+    """Saves the total from the chunk's last head, or from its start, and the number of its heads."""
+    total = k.fold(k, start, end)
+    k.save(chunk, k.combine(k.initial(start), total) if k.has_init and heads else total)
+    k.note(chunk, heads)
+
+
+def _carry(k: Any) -> None:
+    for chunk in range(1, count_chunks(k.num_items)):
+        if k.noted(chunk) == 0:
+            k.save(chunk, k.combine(k.saved(chunk - 1), k.saved(chunk)))
+        k.note(chunk, k.noted(chunk - 1) + k.noted(chunk))
+
+
+def _begin_group(k: Any, i: int) -> Any:
+    item = k.load(i)
+    total = k.combine(k.initial(i), item) if k.has_init else item
+    k.store(i, k.initial(i) if k.exclusive else total)
+    return total
+
+
+def _go_on(k: Any, i: int, earlier: Any) -> Any:
+    total = k.combine(earlier, k.load(i))
+    k.store(i, earlier if k.exclusive else total)
+    return total
+
+
+def segment_of(k: Any, item: int) -> int:
+    """The last segment that begins at or before an item; -1 before the first, and num_groups after the last."""
+    low, high = -1, k.num_groups + 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        if k.offset(middle) > item:
+            high = middle
+        else:
+            low = middle
+    return low
+
+
+def check_offsets(k: Any, part: int, parts: int) -> None:
+    is_bad = False
+    for i in range((k.num_groups + 1) * part // parts, (k.num_groups + 1) * (part + 1) // parts):
+        is_bad |= (k.offset(i) < k.offset(max(i - 1, 0))) | (k.offset(i) < 0) | (k.offset(i) > k.num_items)
+    if is_bad:
+        raise ValueError(BAD_OFFSETS)
+
+
+def by_offsets(k: Any, stage: int, first: int, last: int) -> None:
+    chunks = count_chunks(k.num_items)
+    if stage == 1:
+        _carry(k)
+        return
+    for chunk in range(first, last):
+        i, end = _bounds(k, chunk)
+        if stage == 0:
+            check_offsets(k, chunk, chunks)
+        if stage == 0 and chunks > 1:
+            segment = segment_of(k, end - 1)
+            k.note(chunk, 1)
+            if 0 <= segment < k.num_groups:
+                _sum_up(k, chunk, max(k.offset(segment), i), end, int(k.offset(segment) >= i))
+            continue
+        segment = segment_of(k, i)
+        while i < end:
+            stop = min(k.offset(segment + 1), end) if segment < k.num_groups else end
+            if not 0 <= segment < k.num_groups:
+                for j in range(i, stop):
+                    k.store(j, k.load(j))
+            elif i < stop:
+                total = _begin_group(k, i) if i == k.offset(segment) else _go_on(k, i, k.saved(chunk - 1))
+                for j in range(i + 1, stop):
+                    total = _go_on(k, j, total)
+            i, segment = stop, segment + 1
+
+
+def _count_flags(k: Any, part: int, begin: int, end: int) -> int:
+    count = 0
+    for i in range(begin, end):
+        count += k.flag(part, i)
+    return count
+
+
+def _sum_up_flagged(k: Any, chunk: int) -> None:
+    begin, end = _bounds(k, chunk)
+    heads, start = _count_flags(k, 0, begin, end), end - 1
+    while heads and not k.flag(0, start):
+        start -= 1
+    _sum_up(k, chunk, start if heads else begin, end, heads)
+
+
+def scan_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
+    for i in range(begin, end):
+        total = _begin_group(k, i) if k.flag(0, i) else _go_on(k, i, total)
+
+
+def total_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
+    group = k.noted(chunk - 1) if chunk else 0
+    for i in range(begin, end):
+        item = k.load(i)
+        if k.flag(0, i):
+            if group:
+                k.finish(group - 1, 1, total)
+            k.keep(0, group, i)
+            group, total = group + 1, item
+        else:
+            total = k.combine(total, item)
+    if end == k.num_items:
+        if group:
+            k.finish(group - 1, 1, total)
+        k.count(0, group)
+
+
+def by_flags(k: Any, stage: int, first: int, last: int) -> None:
+    if stage == 1:
+        _carry(k)
+        return
+    for chunk in range(first, last):
+        if stage == 0 and count_chunks(k.num_items) > 1:
+            _sum_up_flagged(k, chunk)
+        else:
+            begin, end = _bounds(k, chunk)
+            k.go_through(k, chunk, begin, end, k.saved(chunk - 1) if chunk else k.nothing())
+
+
+def columns(k: Any, stage: int, first: int, last: int) -> None:
+    totals = k.buffer(COLUMNS)
+    for strip in range(first, last):
+        _, index, width = strip_of(k, strip)
+        for x in range(width):
+            k.put(totals, x, _begin_group(k, index + x))
+        for row in range(1, k.num_items // k.num_groups):
+            for x in range(width):
+                k.put(totals, x, _go_on(k, index + row * k.inner + x, k.get(totals, x)))
+
+
+def _keep_flagged(k: Any, part: int, begin: int, end: int, position: int) -> int:
+    """By way of a bit mask, so that no branch depends on a single flag."""
+    for block in range(begin, end, 64):
+        flags = 0
+        for bit in range(min(64, end - block)):
+            flags |= k.flag(part, block + bit) << bit
+        while flags:
+            k.keep(part, position, block + k.lowest_bit(flags))
+            position, flags = position + 1, flags ^ 1 << k.lowest_bit(flags)
+    return position
+
+
+def select(k: Any, stage: int, first: int, last: int) -> None:
+    chunks = count_chunks(k.num_items)
+    for part in range(k.num_groups):
+        slots = part * chunks
+        if stage == 1:
+            for slot in range(slots + 1, slots + chunks):
+                k.note(slot, k.noted(slot - 1) + k.noted(slot))
+            continue
+        for chunk in range(first, last):
+            begin, end = _bounds(k, chunk)
+            if stage == 0 and chunks > 1:
+                k.note(slots + chunk, _count_flags(k, part, begin, end))
+            else:
+                count = _keep_flagged(k, part, begin, end, k.noted(slots + chunk - 1) if chunk else 0)
+                if end == k.num_items:
+                    k.count(part, count)
