@@ -7,7 +7,7 @@ from pathlib import Path
 import ml_dtypes
 import numba
 import numpy as np
-from harness import OURS, compare, host_time
+from harness import OURS, compare, host_time, segment_lengths
 
 import cuda.parallel as par
 
@@ -77,4 +77,25 @@ def fused():
         )
 
 
-SUITES = [reductions, fused]
+def segments():
+    for name in ("all 4", "Poisson, mean 5", "all 32", "all 1,024", "8 of 2^23"):
+        offsets = np.cumsum(np.append(0, np.maximum(segment_lengths(name, N), 1)))  # reduceat has no empty segments
+        x = rng.random(offsets[-1], np.float32)
+        contenders = {
+            OURS: functools.partial(par.reduce, x, np.add, offsets=offsets),
+            "NumPy": functools.partial(np.add.reduceat, x, offsets[:-1]),
+        }
+        compare("CPU: segmented sum, about 2^26 float32", name, contenders, contenders["NumPy"](), timer=host_time)
+
+
+def scans():
+    group, x = "CPU: scan and select, 2^26 float32", rng.random(N, np.float32)
+    signed = np.float32(rng.integers(-1, 2, N))  # so that NumPy's serial float32 sum is exact too
+    contenders = {OURS: lambda: par.inclusive_scan(signed, np.add), "NumPy": signed.cumsum}
+    compare(group, "inclusive sum", contenders, signed.cumsum(), timer=host_time)
+    for share in np.float32([0.01, 0.5, 0.99]):
+        contenders = {OURS: lambda k=share: par.select(x, lambda x: x < k), "NumPy": lambda k=share: x[x < k]}
+        compare(group, f"select {share:.0%}", contenders, x[x < share], timer=host_time)
+
+
+SUITES = [reductions, fused, segments, scans]

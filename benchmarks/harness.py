@@ -53,8 +53,9 @@ def device_time(call):
         return 1000 * start.elapsed_time(end) / count
 
     call()
-    count = int(np.clip(4000 / measure(1), 1, 40))
-    return statistics.median(measure(count) for _ in range(5))
+    if (first := measure(1)) > 20_000:
+        return first
+    return statistics.median(measure(int(np.clip(4000 / first, 1, 40))) for _ in range(5))
 
 
 def call_time(call, calls=3000, wait=None):
@@ -150,3 +151,21 @@ def tensor(array):
     import torch
 
     return torch.as_tensor(array, device="cuda")
+
+
+def segment_lengths(name, n):
+    """About n items in all."""
+    rng = np.random.default_rng(0)
+    lengths = {
+        "all 4": lambda: np.full(n // 4, 4),
+        "all 32": lambda: np.full(n // 32, 32),
+        "all 1,024": lambda: np.full(n // 1024, 1024),
+        "8 of 2^23": lambda: np.full(8, n // 8),
+        "Poisson, mean 5": lambda: rng.poisson(5, n // 5),
+        "Zipf 1.8": lambda: np.minimum(rng.zipf(1.8, n // 16), 2**23),
+        "mostly empty": lambda: (rng.random(n // 4) < 0.05) * rng.integers(0, 160, n // 4),
+        "bimodal": lambda: rng.choice([2, 2000], n // 100, p=[0.95, 0.05]),
+        "one giant among tiny": lambda: np.insert(rng.integers(1, 4, n // 4), n // 8, n // 2),
+        "sorted by length": lambda: np.sort(rng.lognormal(1, 1.5, n // 8).astype(int)),
+    }[name]()
+    return lengths[np.cumsum(lengths) <= n * 1.02]

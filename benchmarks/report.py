@@ -3,7 +3,7 @@
 from harness import OURS
 from matplotlib.figure import Figure
 
-CHARTS = {"reduce.svg": "reduce: device time, 2^28 items"}
+CHARTS = {"segments.svg": "segmented sum, about 2^26 float32", "reduce.svg": "reduce: device time, 2^28 items"}
 
 
 def number(value):

@@ -47,7 +47,10 @@ def test_types_and_strides(on, rng, dtype, offset_type):
 
 def test_small_inputs(on, rng):
     for n in [*range(1, 20), 511, 512, 513, 2047, 4100]:
-        x, offsets = rng.integers(0, 99, n).astype(np.int32), np.sort(rng.integers(0, n + 1, rng.integers(1, 2 * n + 2)))
+        x, offsets = (
+            rng.integers(0, 99, n).astype(np.int32),
+            np.sort(rng.integers(0, n + 1, rng.integers(1, 2 * n + 2))),
+        )
         assert_equal(par.reduce(on(x), np.add, offsets=on(offsets)), segment_sums(x, offsets[:-1], offsets[1:]))
 
 
@@ -151,7 +154,9 @@ def test_several_axes_and_keepdims(on, rng, axis):
 def test_axis_with_iterators_and_an_init_for_each(on, rng):
     x, weights, init = rng.integers(0, 9, (4, 50, 6)), rng.integers(0, 9, (50, 1)), rng.integers(0, 9, (4, 6))
     for keepdims in (False, True):
-        result = par.reduce((on(x), on(weights)), np.add, on(init), map=lambda t: t[0] * t[1], axis=1, keepdims=keepdims)
+        result = par.reduce(
+            (on(x), on(weights)), np.add, on(init), map=lambda t: t[0] * t[1], axis=1, keepdims=keepdims
+        )
         assert_equal(result, ((x * weights).sum(1) + init).reshape((4, 1, 6) if keepdims else (4, 6)))
     assert_equal(par.reduce(par.SubarrayIterator(on(x)), np.add, axis=0), x.sum(0))
     assert_equal(par.reduce(on(x).T, np.add, on(init).T, axis=1), (x.sum(1) + init).T)

@@ -131,3 +131,9 @@ def test_plans_and_iterators_pickle(on):
     plan, squares = pickle.loads(pickle.dumps((par.reduce_into(squares, out, np.add, 0), squares)))
     on.run(plan, squares, out, None, 1)
     assert_equal(out, [15])
+
+
+def test_constant_iterator_of_an_array(on):
+    assert_equal(par.transform(np.add, on([1, 2]), par.ConstantIterator(on(5))), [6, 7])
+    with pytest.raises(TypeError, match="must be a number"):
+        par.reduce(par.ConstantIterator(on([1, 2, 3])), np.add, num_items=2)

@@ -159,7 +159,23 @@ def test_float32_stays_float32(on, f):
     [
         (lambda x: x * np.float64(2), np.float32([1]), np.float64([2])),
         (lambda x: x * 1j, np.float32([2]), np.complex64([2j])),
-        (lambda x: x * x, np.uint8([200]), np.uint64([40000])),
+        (lambda x: x * x, np.uint8([200]), np.int64([40000])),
+        (lambda x: ((x + x) // 2 - 128) * 0.5 + -x, np.uint8([1]), np.float64([-64.5])),
+        (lambda x: x * x >> 32, np.uint32([2**32 - 1]), np.uint64([2**32 - 2])),
+        (lambda x: np.fmod(x, 3) + np.trunc(x) + round(x), np.int64([-7, 2**53 + 1]), np.int64([-15, 2**54 + 2])),
+        (lambda x: x * 10**-2 + 3**x + math.fmod(-7, x), np.int64([0, 2]), np.float64([np.nan, 8.02])),
+        (
+            lambda x: x - math.floor(x) + math.log(4, 2) + 0 * np.finfo(np.float32).max,
+            np.float32([1.5]),
+            np.float32([2.5]),
+        ),
+        (lambda x: 1 / x, np.complex64([2j, 0]), np.complex64([-0.5j, complex(np.inf, np.nan)])),
+        (lambda x: x / 2**64, np.uint64([2**63]), np.float64([0.5])),
+        (
+            lambda x: x in (0.5, 2) or np.isclose(np.nan_to_num(x), 0),
+            np.float32([2, 3, np.nan]),
+            np.array([True, False, True]),
+        ),
         (lambda x: x - np.uint8(201), np.uint8([200]), np.int64([-1])),
         (lambda x: x if x > 9 else -1, np.uint8([200, 1]), np.int64([200, -1])),
         (lambda x: x if x > 9 else 0, np.uint8([200, 1]), np.uint8([200, 0])),
@@ -226,7 +242,8 @@ def writes(x):
     return t
 
 
-UNUSABLE = {1, 2}
+UNUSABLE, SETTINGS = {1, 2}, {"k": 1}
+Swapped = collections.namedtuple("Swapped", "high low")
 
 
 @pytest.mark.parametrize(
@@ -237,10 +254,15 @@ UNUSABLE = {1, 2}
         (lambda x: x in UNUSABLE, "UNUSABLE", "`UNUSABLE` is a set"),
         (lambda x: x + "a", 'x + "a"', "not supported for (float64, str)"),
         (lambda x: np.zeros(3)[0], "np.zeros", "cannot create arrays"),
-        (lambda x: [x, x][0], "[x, x]", "cannot create arrays"),
+        (lambda x: len([x, x]), "[x, x]", "cannot create arrays"),
         (lambda x: (x, x)[2], "(x, x)[2]", "index 2 is outside"),
         (lambda x, y: x, "lambda x, y", "called with 1 argument"),
         (calls_a_bad_helper, "return y.nothing", "nothing"),
+        (lambda x: 1 if config else 0, "config", "ambiguous"),
+        (lambda x: 1 if np.abs((x, x)) == (1, 2) else 0, "np.abs", "ambiguous"),
+        (lambda x: np.abs((x, x)).sum(0), "sum(0)", "takes no axis"),
+        (lambda x: SETTINGS[0], "SETTINGS[0]", "literal keys"),
+        (lambda x: Pair(x, x) if x else Swapped(x, x), "Swapped", "do not mix"),
         (mixes, "return y", "do not mix"),
         (writes, "t[0] = 1", "cannot change"),
         (recursive, "recursive", "recurs"),
@@ -342,3 +364,9 @@ def test_limits(on):
         f = diamond(f, f)
     with pytest.raises((ValueError, par.CompileError), match=r"too many|recurs"):
         par.transform(f, on([1]))
+
+
+def test_negative_integer_power_is_a_fault(on):
+    with pytest.raises(ValueError, match="negative integer power"):
+        par.transform(lambda x: 10**-x, on([2]))
+        par.synchronize()

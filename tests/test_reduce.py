@@ -178,7 +178,7 @@ def test_output_of_another_type(on):
     [
         (np.float32([0.5] * 4), np.add, {"init": np.array([0], np.int32)}, np.float64(2)),
         (np.float32([0.5] * 4), np.add, {"init": 1}, np.float32(3)),
-        (np.uint8([200, 100, 50]), lambda a, b: a + b, {}, np.uint64(350)),
+        (np.uint8([200, 100, 50]), lambda a, b: a + b, {}, np.int64(350)),
         (np.uint8([200, 100, 50]), np.add, {"init": 1000}, np.uint64(1350)),
         (np.uint8([200, 100, 50]), np.add, {"init": np.uint8(0)}, np.uint8(94)),
         (np.uint8([200, 100, 50]), np.add, {"dtype": np.int16}, np.int16(350)),
@@ -245,6 +245,13 @@ def test_plan_from_empty_host_samples_runs_anywhere(on):
     for view, n in ((x, None), (x, 77), (x[:, ::2], None), (x[:0], None), (x[::-1, 5], 1000)):
         plan(temp, view, out, n, 2.5)
         assert_close(out, [(view.size if n is None else n) + 2.5])
+
+
+def test_scratch_holds_for_other_strides(on):
+    x, out = on(np.ones(100_000, np.uint8)), on([0])
+    plan = par.reduce_into(x, out, np.add, 0)
+    plan(on.scratch(plan(None, x, out, None, 0)), x[::2], out, None, 0)
+    assert_equal(out, [50_000])
 
 
 def test_refusals_write_nothing(on):

@@ -22,7 +22,9 @@ def test_order_is_kept_at_every_length(on, rng):
 def test_types_follow_numpy(on, rng, dtype):
     x = rng.integers(0, 100, (7, 10_001)).astype(dtype)
     assert_equal(par.inclusive_scan(on(x), np.add), np.cumsum(x), np.cumsum(x).dtype)
-    assert_equal(par.inclusive_scan(on(x), np.maximum, reverse=True), np.maximum.accumulate(x.ravel()[::-1])[::-1], dtype)
+    assert_equal(
+        par.inclusive_scan(on(x), np.maximum, reverse=True), np.maximum.accumulate(x.ravel()[::-1])[::-1], dtype
+    )
 
 
 def test_narrow_items_and_strided_outputs(on):
@@ -75,13 +77,18 @@ def test_reversed_segments_with_an_init_for_each(on):
     assert_equal(result, [9, 13, 12, 33, 9])
 
 
-@pytest.mark.parametrize("shape", [(2, 30_001), (150_001, 2), (301, 517), (5, 7, 9), (3, 9001, 3), (40, 70, 5), (9000, 40), (9, 1)])
+@pytest.mark.parametrize(
+    "shape", [(2, 30_001), (150_001, 2), (301, 517), (5, 7, 9), (3, 9001, 3), (40, 70, 5), (9000, 40), (9, 1)]
+)
 def test_every_axis(on, rng, shape):
     maps = random_maps(rng, shape)
     for axis in range(len(shape)):
         expected, init = scan_axis(maps, axis), random_maps(rng, np.delete(shape, axis))
         assert_equal(par.inclusive_scan(on(maps), compose, axis=axis, dtype=np.uint32), expected)
-        assert_equal(par.inclusive_scan(on(maps.T.copy()).T, compose, on(init), axis=axis), compose(np.expand_dims(init, axis), expected))
+        assert_equal(
+            par.inclusive_scan(on(maps.T.copy()).T, compose, on(init), axis=axis),
+            compose(np.expand_dims(init, axis), expected),
+        )
         x = on(maps)
         par.exclusive_scan(x, compose, on(init), reverse=True, axis=axis, out=x)
         padded = np.concatenate([np.expand_dims(init, axis), np.delete(np.flip(maps, axis), -1, axis)], axis)
@@ -99,7 +106,12 @@ def test_operator_sees_only_real_items(on):
             raise ValueError("padding")
         return max(a, b)
 
-    for shape, keywords in [((20_003,), {}), ((300, 71), {"axis": 0}), ((300, 71), {"axis": 1}), ((9000,), {"offsets": on([2, 5, 8500])})]:
+    for shape, keywords in [
+        ((20_003,), {}),
+        ((300, 71), {"axis": 0}),
+        ((300, 71), {"axis": 1}),
+        ((9000,), {"offsets": on([2, 5, 8500])}),
+    ]:
         x, out = on(np.full(shape, 6, np.int8)), on.empty(shape, np.int8)
         plan = par.inclusive_scan_into(x, out, checked, None, **keywords)
         on.run(plan, x, out, None, None, offsets=keywords.get("offsets"))
@@ -112,7 +124,9 @@ def test_compound_values(on, rng):
     expected = matrices.copy()
     for row in range(1, 300):
         expected[row] = expected[row - 1] @ matrices[row]
-    assert_close(par.inclusive_scan(par.SubarrayIterator(on(matrices), 2), lambda a, b: a @ b, axis=0), expected, 0, 1e-9)
+    assert_close(
+        par.inclusive_scan(par.SubarrayIterator(on(matrices), 2), lambda a, b: a @ b, axis=0), expected, 0, 1e-9
+    )
     first = par.SubarrayIterator(on(matrices[:, 0]), 2)
     assert_close(par.inclusive_scan(first, lambda a, b: a @ b), expected[:, 0], 0, 1e-9)
     x = rng.integers(0, 9, 20_000)
@@ -138,7 +152,12 @@ def test_cuda_graphs(gpu):
         (par.inclusive_scan_into(x, out, np.add), (x, out), out[-1, -1], lambda k: k * 10**6),
         (par.inclusive_scan_into(x, out, np.add, axis=0), (x, out), out[-1, -1], lambda k: k * 2000),
         (par.select_into(x, flat, count, lambda x: x == 3), (x, flat, count), count[0], lambda k: (k == 3) * 10**6),
-        (par.reduce_by_key_into(x, x, keys, flat, count, np.add), (x, x, keys, flat, count), flat[0], lambda k: k * 10**6),
+        (
+            par.reduce_by_key_into(x, x, keys, flat, count, np.add),
+            (x, x, keys, flat, count),
+            flat[0],
+            lambda k: k * 10**6,
+        ),
     ]:
         temp = gpu.scratch(plan(None, *arguments))
         gpu.cupy.cuda.Device().synchronize()

@@ -10,7 +10,16 @@ import cuda.parallel as par
 def test_select(on, rng, dtype):
     items = rng.integers(0, 100, on.scale(9_000_001) if dtype == "float32" else 70_001).astype(dtype)
     x = on(items)
-    for n, bound in [(0, 50), (1, 100), (33, 50), (8192, 100), (8193, 0), (len(items), 1), (len(items), 50), (len(items), 99)]:
+    for n, bound in [
+        (0, 50),
+        (1, 100),
+        (33, 50),
+        (8192, 100),
+        (8193, 0),
+        (len(items), 1),
+        (len(items), 50),
+        (len(items), 99),
+    ]:
         assert_equal(par.select(x[:n], lambda x: x < bound), items[:n][items[:n] < bound], dtype)  # noqa: B023
 
 
@@ -25,9 +34,10 @@ def test_select_in_place_and_overlap(on, rng):
     items = rng.integers(0, 100, 600_000)
     x = on(items)
     assert_equal(par.select(x, lambda x: x % 3, out=x), items[items % 3 != 0])
+    x = on(items)
+    assert_equal(par.select(x[::2], lambda x: x % 3, out=x[::2]), items[::2][items[::2] % 3 != 0])
     for error, match, source, out in [
         (ValueError, "overlaps", x[1:], x[:-1]),
-        (ValueError, "overlaps", x[::2], x[::2]),
         (ValueError, "room for all", x, on([0])),
         (TypeError, "use select_into", x, par.DiscardIterator()),
     ]:
@@ -81,3 +91,11 @@ def test_two_phase(on):
         par.scan_by_key(keys, x, np.add, out=keys)
     with pytest.raises(ValueError, match=r"keys has shape \(4,\), but x has shape \(3,\)"):
         par.reduce_by_key(keys, x[:3], np.add)
+
+
+def test_large_keys_and_values(on, rng):
+    keys = np.repeat(rng.integers(0, 2, (1500, 1, 1)), 64, 1).reshape(-1, 8, 8).astype(float)
+    x, starts = rng.integers(0, 9, (1500, 8, 8)), np.flatnonzero(np.diff(keys[:, 0, 0], prepend=-1))
+    result = par.reduce_by_key(par.SubarrayIterator(on(keys[:, 0]), 1), par.SubarrayIterator(on(x[:, :2]), 2), np.add)
+    assert_equal(result, (keys[starts, 0], np.add.reduceat(x[:, :2], starts)))
+    assert_equal(par.select(par.SubarrayIterator(on(x), 2), lambda m: m[0, 0] > 4), x[x[:, 0, 0] > 4])

@@ -130,3 +130,23 @@ def test_16_bit_floats_load_and_round(on, rng, dtype):
     # Rounding through float32 first would land on the tie, and then go down.
     ulp = float(ml_dtypes.finfo(dtype).eps)
     assert float(host(par.transform(lambda x: x, on([1 + ulp / 2 + 1e-12]), dtype=dtype))[0]) == 1 + ulp
+
+
+def test_slices_and_comparisons_of_subarrays(on, rng):
+    x = rng.integers(0, 2, (50, 3, 3))
+    items = par.SubarrayIterator(on(x), 2)
+    assert_equal(par.transform(lambda m: (m[:, 0], m[:2, 1:], m.T[1]), items), (x[:, :, 0], x[:, :2, 1:], x[:, :, 1]))
+    assert_equal(
+        par.transform(lambda m: (m[0] == m[1]).all() or not any(m[2]), items),
+        (x[:, 0] == x[:, 1]).all(1) | ~x[:, 2].any(1),
+    )
+
+
+def test_subarrays_meet_captured_arrays(on, rng):
+    points, centre, rotation = rng.random((9, 3)), rng.random(3), rng.random((3, 3))
+    c, r, rows = on(centre), on(rotation), par.SubarrayIterator(on(points))
+    assert_close(par.transform(lambda p: r @ (p - c), rows), (points - centre) @ rotation.T)
+    c = on([1.0, 2])
+    with pytest.raises(ValueError, match=r"must have shape \(3,\)"):
+        par.transform(lambda p: p - c, rows)
+        par.synchronize()

@@ -34,6 +34,13 @@ struct Stretch {
     return stretch;
   }
 
+  CCCL_INLINE Stretch of_lane(int lane) const {
+    Stretch result{};
+    if constexpr (Folds) result.value = from_lane(value, lane), result.has_head = __shfl_sync(all_lanes, int(has_head), lane);
+    if constexpr (Counts) result.count = __shfl_sync(all_lanes, count, lane);
+    return result;
+  }
+
   // Adds the stretch that comes just before this one.
   CCCL_INLINE void extend(Thread& thread, const Stretch& earlier) {
     if constexpr (Folds)
@@ -81,6 +88,33 @@ CCCL_INLINE S look_back(Thread& thread, i64 first_box, unsigned tile, unsigned t
     has_before = true;
   }
   return before;
+}
+
+// All threads call this with their warp's stretch in lane 0, and receive all that comes before their warp.
+// A warp that has no items says that it has a head.
+template <bool Folds, bool Counts>
+CCCL_INLINE Stretch<Folds, Counts> carry_into_warp(Thread& thread, i64 first_box, Stretch<Folds, Counts> own) {
+  using S = Stretch<Folds, Counts>;
+  __shared__ S of_warps[warps], before_warps[warps];
+  const int lane = lane_id();
+  if (lane == 0) of_warps[warp_id()] = own;
+  __syncthreads();
+  if (warp_id() == 0) {
+    S upto = of_warps[min(lane, warps - 1)];
+    if constexpr (Folds) {
+      const unsigned heads = __ballot_sync(all_lanes, upto.has_head || lane >= warps);
+      upto.value = thread.warp_scan(upto.value, heads | 1), upto.has_head = heads & low_bits(lane + 1);
+    }
+    if constexpr (Counts) upto.count = running_count(int(upto.count));
+    const S earlier = look_back(thread, first_box, blockIdx.x, gridDim.x, upto.of_lane(warps - 1)).of_lane(0);
+    if (lane == 0) before_warps[0] = earlier;
+    if (lane < warps - 1) {
+      if (blockIdx.x) upto.extend(thread, earlier);
+      before_warps[lane + 1] = upto;
+    }
+  }
+  __syncthreads();
+  return before_warps[warp_id()];
 }
 
 }  // namespace cccl

@@ -46,7 +46,7 @@ CCCL_KERNEL(cccl_column_reduce) {
   Thread thread(launch, state);
   Value* const partials = reinterpret_cast<Value*>(launch.scratch);
   const bool has_totals = launch.split.stage == piece_totals;
-  const i64 length = divide(launch.num_items, launch.num_groups);
+  const i64 length = launch.length;
   const Columns columns{launch.num_groups, length, launch.inner};
 
   if (launch.split.stage == short_columns)

@@ -27,7 +27,7 @@ CCCL_KERNEL(cccl_column_scan) {
   __shared__ Value tile[threads * (rows + padding)], totals[threads], before_tile[threads / 8];
   Thread thread(launch, state);
   const Split& split = launch.split;
-  const Columns columns{launch.num_groups, divide(launch.num_items, launch.num_groups), launch.inner};
+  const Columns columns{launch.num_groups, launch.length, launch.inner};
   if (split.stage == 1)
     return walk_short_columns(thread, columns, [&](i64, i64 row, i64 index, Value item, Value& total) {
       Output::set_item(thread, index, advance(thread, total, row == 0, index, item));

@@ -6,13 +6,12 @@
 
 namespace cccl {
 
-// Divides with 32 bits where it can, which is several times quicker.
-CCCL_INLINE i64 divide(i64 a, i64 b) { return (a | b) >> 32 ? a / b : unsigned(a) / unsigned(b); }
-
 struct Columns {
   i64 count, length, inner;
 
-  CCCL_INLINE i64 first_item(i64 column) const { return column + divide(column, inner) * (length - 1) * inner; }
+  CCCL_INLINE i64 first_item(i64 column) const {
+    return inner == 1 ? column * length : column < inner ? column : column + divide(column, inner) * (length - 1) * inner;
+  }
 };
 
 // For short columns: a thread takes several whole ones, so that it still has enough loads in flight.

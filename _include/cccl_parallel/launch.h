@@ -12,12 +12,14 @@ struct Split {
   i64 share = 0;
   i64 pieces = 1;
   int across = 1, down = 1;
+  int ahead = 0;  // how many items ahead to prefetch
 };
 
 struct Launch {
   i64 num_items;
   i64 num_groups;
   i64 inner;
+  i64 length;  // of a group, along an axis
   Split split;
   char* scratch;  // aligned to 16 bytes
   u64 nonce;      // differs from launch to launch, except in a replayed graph
@@ -26,7 +28,7 @@ struct Launch {
 };
 
 // The bits of cccl_mode.
-enum Mode { has_init = 1, exclusive = 2, by_flags = 4, by_offsets = 8, totals_only = 16 };
+enum Mode { has_init = 1, exclusive = 2, by_flags = 4, by_offsets = 8, by_rows = 16 };
 
 // A segment's end counts for this many items when work is shared out.
 constexpr int end_weight = 4;

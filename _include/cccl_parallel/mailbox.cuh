@@ -50,6 +50,7 @@ class Mailbox {
         words[2 * i] = piece, words[2 * i + 1] = piece >> 32;
         arrived &= (tag | 1) == nonce;
       }
+      if (!arrived) __nanosleep(100);  // leaves the memory system to the blocks that we wait for
     } while (!arrived);
     return tag != nonce;
   }

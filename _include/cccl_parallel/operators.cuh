@@ -18,7 +18,7 @@ __device__ int cccl_store(const void* state, long long index, const void* value,
 // Stores the result of a group. `value` holds the group's items combined, unless the group is empty.
 __device__ int cccl_finish(const void* state, long long group, long long has_items, const void* value);
 
-// Where a segment begins, and where a range ends. Any number outside the input may be given as -1.
+// Where a segment begins, and where a range ends.
 __device__ int cccl_offset(const void* state, long long group, long long* position);
 __device__ int cccl_end(const void* state, long long group, long long* position);
 
@@ -29,8 +29,9 @@ __device__ int cccl_initial(const void* state, long long index, void* value);
 __device__ int cccl_flag(const void* state, long long part, long long index, const void* const* leaves,
                          const void* const* before, long long* flag);
 
-// Stores an item that was flagged, or its key, as the part's `position`-th. Then the number of them.
-__device__ int cccl_keep(const void* state, long long part, long long position, long long index, const void* const* leaves);
+// What a selection keeps of a flagged item; storing that as the part's `position`-th; and then how many there were.
+__device__ int cccl_pick(const void* state, long long index, const void* const* leaves, void* kept);
+__device__ int cccl_keep(const void* state, long long part, long long position, const void* kept);
 __device__ int cccl_count(const void* state, long long part, long long count);
 }
 

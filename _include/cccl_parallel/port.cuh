@@ -19,13 +19,20 @@ template <int Bytes> struct WordOf { using type = unsigned; };
 template <> struct WordOf<8> { using type = uint2; };
 template <> struct WordOf<16> { using type = uint4; };
 
-template <int AddressAt, int Step, int Hint>
+template <int AddressAt, int Step, int Align, int Hint>
 struct Leaf {
   static constexpr int size = Step < 0 ? -Step : Step;
 
   static CCCL_INLINE char* address(const State& state, i64 index) {
     // The compiler infers global memory. Saying so with a cast sends nvJitLink 13.0 into an endless loop.
     return reinterpret_cast<char*>(state.words[AddressAt / 8]) + index * Step;
+  }
+
+  static CCCL_INLINE void prefetch(const State& state, i64 first, int count) {
+#if __CUDA_ARCH__ >= 900
+    const u64 low = u64(address(state, Step < 0 ? first + count - 1 : first)), begin = (low + 15) & -16, end = (low + count * size) & -16;
+    if (begin < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(begin), "r"(unsigned(end - begin)));
+#endif
   }
 
   // `Count` items, held in the order they have in memory.
@@ -42,7 +49,7 @@ struct Leaf {
     static CCCL_INLINE char* lowest(const State& state, i64 first) { return address(state, Step < 0 ? first + Count - 1 : first); }
 
     // Runs start at multiples of Count, so the first one speaks for all.
-    static CCCL_INLINE bool aligned(const State& state) { return bytes % 4 || u64(lowest(state, 0)) % width == 0; }
+    static CCCL_INLINE bool aligned(const State& state) { return bytes % 4 || width <= Align || u64(lowest(state, 0)) % width == 0; }
 
     CCCL_INLINE char* item(int k) { return reinterpret_cast<char*>(words) + (Step < 0 ? Count - 1 - k : k) * size; }
 
@@ -64,17 +71,23 @@ struct Leaf {
       }
     }
 
-    static CCCL_INLINE int skew(const State& state) { return u64(lowest(state, 0)) % grain; }
+    static CCCL_INLINE int skew(const State& state) { return u64(lowest(state, 0)) % grain & -Align; }
+
+    template <int Dropped>
+    CCCL_INLINE void drop_words(bool drops) {
+#pragma unroll
+      for (int i = 0; i < bytes / 4 + Dropped; ++i) {
+        const unsigned here = words[i], further = words[i + Dropped];
+        words[i] = drops ? further : here;
+      }
+    }
 
     // Completes an unaligned load. It is a step of its own so that no load waits for an earlier one.
     CCCL_INLINE void shift(const State& state) {
       if constexpr (bytes % 4 == 0) {
+        if constexpr (grain == 16) drop_words<2>(skew(state) & 8), drop_words<1>(skew(state) & 4);
 #pragma unroll
-        for (int step = grain / 8; step > 0; step /= 2)
-#pragma unroll
-          for (int i = 0; i < bytes / 4 + step; ++i) words[i] = skew(state) & 4 * step ? words[i + step] : words[i];
-#pragma unroll
-        for (int i = 0; i < bytes / 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
+        for (int i = 0; i < bytes / 4 && Align < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
       }
     }
 
@@ -82,6 +95,12 @@ struct Leaf {
     CCCL_INLINE void load_some(const State& state, i64 first, int count) {
       const unsigned char* from = reinterpret_cast<unsigned char*>(lowest(state, first));
       const int begin = Step < 0 ? (Count - count) * size : 0, end = begin + count * size;
+      if constexpr (Align >= 4 && size % 4 == 0) {
+#pragma unroll
+        for (int i = 0; i < bytes / 4; ++i)
+          if (4 * i >= begin && 4 * i < end) words[i] = reinterpret_cast<const unsigned*>(from)[i];
+        return;
+      }
 #pragma unroll 1
       for (int at = 0; at < bytes; at += 4) {
         unsigned word = 0;
@@ -135,13 +154,14 @@ struct Runs : Leaves::template Run<Count>... {
     const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
     const void* before[] = {(k ? Leaves::template Run<Count>::item(k - 1) : Leaves::address(thread.state, first - 1))..., nullptr};
     i64 is_set = 0;
+    __builtin_assume(first >= 0 && first < 1LL << 62);  // so that only k = 0 need be tested for being the first item
     thread.note(cccl_flag(&thread.state, part, first + k, leaves, before, &is_set));
     return is_set;
   }
 
-  CCCL_INLINE void keep(Thread& thread, int part, i64 position, i64 first, int k) {
+  CCCL_INLINE void pick(Thread& thread, i64 first, int k, void* kept) {
     const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
-    thread.note(cccl_keep(&thread.state, part, position, first + k, leaves));
+    thread.note(cccl_pick(&thread.state, first + k, leaves, kept));
   }
 
   CCCL_INLINE void set_item(Thread& thread, i64 first, int k, Value value) {
@@ -164,6 +184,11 @@ struct Port {
   template <int Count>
   using Run = Runs<Count, Leaves...>;
 
+  // Asks for items to be brought into L2, so that memory stays busy while their future reader is waiting for others.
+  static CCCL_INLINE void prefetch(const State& state, i64 first, int most, i64 end) {
+    if (first < end) (Leaves::prefetch(state, first, min(end - first, i64(most))), ...);
+  }
+
   // One item, straight from memory.
   static CCCL_INLINE Value item(Thread& thread, i64 index) {
     const void* leaves[] = {Leaves::address(thread.state, index)..., nullptr};
@@ -184,11 +209,12 @@ using Output = Port<CCCL_OUTPUT_LEAVES>;
 // Starts all of a thread's loads before any is used. Row r holds the run at `first + r * stride` if `r < count`.
 template <int Count, int Rows, class... Leaves>
 CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, i64 stride, int count) {
-  if (loaded->aligned(state)) {
+  if (count >= Rows && loaded->aligned(state)) {
 #pragma unroll
-    for (int r = 0; r < Rows; ++r)
-      if (r < count) loaded[r].template load<true>(state, first + r * stride);
+    for (int r = 0; r < Rows; ++r) loaded[r].template load<true>(state, first + r * stride);
   } else {
+#pragma unroll
+    for (int r = 0; r < Rows; ++r) loaded[r] = {};  // or the compiler would keep their undefined contents alive
 #pragma unroll
     for (int r = 0; r < Rows; ++r)
       if (r < count) loaded[r].template load<false>(state, first + r * stride);

@@ -1,4 +1,4 @@
-// Scans in one pass: whole, in groups that flags or offsets mark, or keeping only each group's total.
+// Scans in one pass: whole, by rows, or in groups that flags or offsets mark.
 //
 // A head is an item that begins a group. Items past the end count as heads, which keeps them from the operator.
 #pragma once
@@ -10,8 +10,7 @@
 namespace cccl {
 
 constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
-constexpr bool is_grouped = mode & (by_flags | by_offsets), counts = mode & totals_only;
-using Tile = Stretch<true, counts>;
+constexpr bool is_grouped = mode & (by_flags | by_offsets | by_rows);
 
 // With offsets, a first launch leaves the first segment of each tile after the `share` bytes of mailboxes.
 CCCL_INLINE i64* first_segments(const Launch& launch) { return reinterpret_cast<i64*>(launch.scratch + launch.split.share); }
@@ -77,8 +76,8 @@ struct Items {
 
   // The running value after an item.
   CCCL_INLINE Value step(Value total, int r, int k, bool is_fresh) {
-    if (!has(valid, r, k)) return total;
-    const Value item = loaded[r].item(thread, index(r), k);
+    Value item;  // left undefined past the end, which spares a plain array any test
+    if (has(valid, r, k)) item = loaded[r].item(thread, index(r), k);
     const bool seeds = mode & has_init && begins_group(r, k);
     if (seeds) total = initial(r, k);
     return seeds || !(is_fresh || has(heads, r, k)) ? thread.combine(total, item) : item;
@@ -104,20 +103,18 @@ struct Items {
     }
   }
 
-  // Each head stores its key, and the total of the group before it. `group` counts the heads before the row.
-  CCCL_INLINE void total_row(int r, Value total, i64 group) {
+  CCCL_INLINE unsigned row_starts() const {
+    const i64 length = max(thread.launch.length, 1LL), place = first - divide(first, length) * length;
+    const int period = min(length, i64(1) << 30), drift = period > row_items ? row_items : row_items % period;
+    unsigned pattern = 1, mask = 0;
+    for (int k = period; k < run; k += period) pattern |= 1u << k;
+    int distance = place ? min(length - place, i64(1) << 30) : 0;
 #pragma unroll
-    for (int k = 0; k < run; ++k) {
-      if (has(heads & valid, r, k)) {
-        if (group) thread.finish(group - 1, true, total);
-        loaded[r].keep(thread, 0, group++, index(r), k);
-      }
-      total = step(total, r, k, false);
+    for (int r = 0; r < rows; ++r) {
+      if (distance < run) mask |= (pattern << distance & low_bits(run)) << r * run;
+      distance += distance < drift ? period - drift : -drift;
     }
-    if (has(valid, r, 0) && index(r) + run >= thread.launch.num_items) {
-      thread.finish(group - 1, true, total);
-      thread.note(cccl_count(&thread.state, 0, group));
-    }
+    return mask;
   }
 };
 
@@ -126,7 +123,6 @@ struct Items {
 // `pieces` is the number of tiles.
 CCCL_KERNEL(cccl_scan) {
   using namespace cccl;
-  __shared__ Tile of_warps[warps], before_warps[warps];
   __shared__ unsigned marks[mode & by_offsets ? tile_items / 32 : 1];
   Thread thread(launch, state);
   if constexpr (mode & by_offsets)
@@ -135,6 +131,7 @@ CCCL_KERNEL(cccl_scan) {
   const i64 begin = i64(blockIdx.x) * tile_items;
 
   // Load, and find the heads.
+  if (threadIdx.x == 0 && launch.split.ahead) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
   Items items{thread, begin + in_tile};
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
   items.grouped = items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
@@ -148,20 +145,21 @@ CCCL_KERNEL(cccl_scan) {
       const int at = in_tile + r * row_items;
       items.heads |= (marks[at / 32] >> at % 32 & low_bits(run)) << r * run;
     }
+  } else if constexpr (mode & by_rows) {
+    items.heads = items.row_starts();
   } else if constexpr (mode & by_flags) {
 #pragma unroll
     for (int r = 0; r < rows; ++r)
 #pragma unroll
       for (int k = 0; k < run; ++k)
-        if (items.has(items.valid & ~items.heads, r, k)) items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
+        if (items.has(items.valid, r, k)) items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
   }
   items.heads |= ~items.grouped;
 
   // Scan the runs' totals within the warp. `reached` marks the rows that no head in the warp cuts off from its start.
   Value before_run[rows];
-  int groups_before[rows];
   unsigned reached = 0;
-  Tile own{};
+  Stretch<true, false> own{};
 #pragma unroll
   for (int r = 0; r < rows; ++r) {
     Value total = own.value;
@@ -173,43 +171,15 @@ CCCL_KERNEL(cccl_scan) {
     before_run[r] = lane ? rotated : own.value;
     reached |= unsigned(!own.has_head && !(heads & low_bits(lane))) << r;
     own.value = rotated, own.has_head |= heads != 0;
-    if constexpr (counts) {
-      const int count = __popc(items.of_row(items.heads & items.valid, r)), running = running_count(count);
-      groups_before[r] = own.count + running - count;
-      own.count += __shfl_sync(all_lanes, running, 31);
-    }
   }
-
-  // The first warp scans the warps' totals, and adds the tiles before this one.
-  if (lane == 0) of_warps[warp_id()] = own;
-  __syncthreads();
-  if (warp_id() == 0) {
-    Tile upto = of_warps[min(lane, warps - 1)];
-    const unsigned heads = __ballot_sync(all_lanes, upto.has_head || lane >= warps);
-    upto = {thread.warp_scan(upto.value, heads | 1), bool(heads & low_bits(lane + 1)), counts ? running_count(upto.count) : 0};
-    auto of_lane = [](Tile tile, int from) {
-      return Tile{from_lane(tile.value, from), bool(__shfl_sync(all_lanes, int(tile.has_head), from)), counts ? __shfl_sync(all_lanes, tile.count, from) : 0};
-    };
-    const Tile earlier = of_lane(look_back(thread, 0, blockIdx.x, gridDim.x, of_lane(upto, warps - 1)), 0);
-    if (lane == 0) before_warps[0] = earlier;
-    if (lane < warps - 1) {
-      if (blockIdx.x) upto.extend(thread, earlier);
-      before_warps[lane + 1] = upto;
-    }
-  }
-  __syncthreads();
 
   // Scan each run from all that precedes it.
-  const Tile before = before_warps[warp_id()];
+  const Value before = carry_into_warp(thread, 0, own).value;
+  items.valid = opaque(items.valid), items.heads = opaque(items.heads), reached = opaque(reached);
 #pragma unroll
   for (int r = 0; r < rows; ++r) {
-    Value total = r == 0 && lane == 0 ? before.value : before_run[r];
-    if ((r || lane) && reached >> r & 1 && items.has(items.valid, r, 0)) total = thread.combine(before.value, total);
-    if constexpr (counts)
-      items.total_row(r, total, before.count + groups_before[r]);
-    else
-      items.scan_row(r, total);
+    Value total = r == 0 && lane == 0 ? before : before_run[r];
+    if ((r || lane) && reached >> r & 1 && items.has(items.valid, r, 0)) total = thread.combine(before, total);
+    items.scan_row(r, total);
   }
-  if constexpr (counts)
-    if (launch.num_items == 0 && threadIdx.x == 0) thread.note(cccl_count(&state, 0, 0));
 }

@@ -30,7 +30,7 @@ struct Scratch {
 };
 
 struct Staging {
-  Value totals[most_ends];   // of the segments that end in the tile and have items there
+  Value totals[most_ends + 1];  // of the segments that have items in the tile
   unsigned last_items[32];   // for each lane, which of its items end a segment
   unsigned has_items[rows];  // for each batch, which of its segments
 };
@@ -58,15 +58,17 @@ struct Walker {
     for (int first = 0; is_open; first += 32 * at_once) {
       int ends[at_once];
 #pragma unroll
-      for (int b = 0; b < at_once; ++b)
-        ends[b] = clamp(thread.offset(segment + 1 + min(first + 32 * b + lane, wanted - 1)) - base, -1, 1 << 30);
+      for (int b = 0; b < at_once; ++b) {
+        const u64 end = u64(thread.offset(segment + 1 + unsigned(min(first + 32 * b + lane, wanted - 1)))) - base;
+        ends[b] = end >> 30 ? 1 << 30 : int(end);  // also if it is negative
+      }
 #pragma unroll
       for (int b = 0; b < at_once; ++b) {
         if (!is_open) break;
         const int end = ends[b], before = __shfl_up_sync(all_lanes, end, 1), begin = lane ? before : previous;
         is_bad |= end < begin || end > limit;
-        const bool is_inside = end <= high && count + lane < wanted, has_items = is_inside && end > max(begin, low);
-        if (has_items) atomicOr(&staging.last_items[(end - 1) / run], 1u << (end - 1) % run);
+        const bool is_inside = end <= high && count + lane < wanted, has_items = is_inside && end > max(begin, 0);
+        if (has_items) atomicOr(&staging.last_items[(end - 1u) / run], 1u << (end - 1u) % run);
         const unsigned with_items = __ballot_sync(all_lanes, has_items);
         if (lane == 0) staging.has_items[count / 32] = with_items;
         const int inside = __popc(__ballot_sync(all_lanes, is_inside));
@@ -82,35 +84,31 @@ struct Walker {
     return count;
   }
 
-  // Folds the items in [low, high) between the marks, into `totals` and the carry.
+  // Folds the items in [low, high) between the marks into `totals`. What follows the last mark becomes the carry.
   CCCL_INLINE void fold_between_marks(Input::Run<run>& loaded, i64 first, int low, int high) {
     const int lane = lane_id();
     const unsigned valid = low_bits(min(high - lane * run, run)) & ~low_bits(low - lane * run);
-    const unsigned lasts = staging.last_items[lane];
-    const unsigned joins = (valid & ~lasts) << 1 | (carries && lane == 0);
-    Value* const own = staging.totals + running_count(__popc(lasts)) - __popc(lasts);
+    const unsigned marked = staging.last_items[lane], final = lane == (high - 1) / run ? 1u << (high - 1) % run : 0;
+    const unsigned lasts = opaque(marked | final), joins = opaque((valid & ~lasts) << 1 | (carries && lane == 0));
+    const int running = running_count(__popc(lasts));
+    Value* const own = staging.totals + running - __popc(lasts);
     Value total = carry, *next = own;
 #pragma unroll
-    for (int k = 0; k < run; ++k)
-      if (valid >> k & 1) {
-        const Value value = loaded.item(thread, first, k);
-        total = joins >> k & 1 ? thread.combine(total, value) : value;
-        if (lasts >> k & 1) *next++ = total;
-      }
+    for (int k = 0; k < run; ++k) {
+      Value item;  // left undefined outside the tile, which spares a plain array any test
+      if (valid >> k & 1) item = loaded.item(thread, first, k);
+      total = joins >> k & 1 ? thread.combine(total, item) : item;
+      if (lasts >> k & 1) *next++ = total;
+    }
 
-    // A lane's open segment runs on into the next lane.
-    const unsigned open = __ballot_sync(all_lanes, is_open(valid, lasts));
-    const bool continues = valid && (open << 1 >> lane & 1);
-    total = thread.warp_scan(total, __ballot_sync(all_lanes, !continues || lasts));
-    const Value before = from_lane(total, lane - 1);
+    // A lane's last segment may run on into the next lane.
+    const bool continues = __ballot_sync(all_lanes, (valid & ~lasts) >> (run - 1)) << 1 >> lane & 1;
+    const Value before = from_lane(thread.warp_scan(total, __ballot_sync(all_lanes, !continues || lasts)), lane - 1);
     if (continues && lasts) *own = thread.combine(before, *own);
-    carry = from_lane(total, (high - 1) / run);
-    carries = open >> (high - 1) / run & 1;
+    carries = __any_sync(all_lanes, final & ~marked);
     __syncwarp();
+    carry = staging.totals[__shfl_sync(all_lanes, running, 31) - 1];
   }
-
-  // Whether a lane's last item leaves its segment unfinished.
-  static CCCL_INLINE bool is_open(unsigned valid, unsigned lasts) { return __clz(valid) < __clz(lasts); }
 
   CCCL_INLINE void finish_marked(int count) {
     int done = 0;
@@ -133,7 +131,7 @@ struct Walker {
   CCCL_INLINE bool walk() {
 #pragma unroll 1
     while (item < item_end || segment < segment_end) {
-      const i64 base = item / run * run, first = base + lane_id() * run;
+      const i64 base = item & -run, first = base + lane_id() * run;
       const int low = item - base;
       int high = min(item_end - base, i64(tile_items));
       Input::Run<run> loaded[1];
@@ -157,30 +155,41 @@ struct Walker {
   }
 };
 
+// A share begins and ends at a segment's start, or strictly inside one.
+struct Cut {
+  i64 item, segment;
+  i64 first_share;  // the one in which that segment begins, if the cut is inside it; else -1
+};
+
+// Each half of the warp may ask for another cut.
+CCCL_INLINE Cut find_cut(Thread& thread, i64 which) {
+  const i64 segments = thread.launch.num_groups, shares = thread.launch.split.pieces;
+  if (const i64 each = thread.launch.split.share) {
+    const i64 segment = min(which * each, segments);
+    return {thread.offset(segment), segment, -1};
+  }
+  auto offset = [&](i64 i) { return max(min(thread.offset(i), 1LL << 60), -1LL); };  // so that nothing overflows
+  const i64 origin = offset(0), total = offset(segments) - origin + end_weight * segments;
+  const i64 size = max((total + shares - 1) / shares, 1LL), cut = which * size;
+  i64 segment = search<16>(1, segments + 1, [&](i64 i) { return offset(i) - origin + end_weight * i > cut; }) - 1;
+  if (which == 0 || which == shares) segment = which ? segments : 0;
+  const i64 start = offset(segment), end = offset(min(segment + 1, segments));
+  const i64 start_in_merged = start - origin + end_weight * segment;
+  const i64 item = segment == segments || which == 0 ? start : min(start + cut - start_in_merged, end);
+  if (start < 0 || item < start) return {-1, segment, -1};
+  return {item, segment + (item > start && item == end), item > start && item < end ? max(start_in_merged / size, 0LL) : -1};
+}
+
 CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
-  const Launch& launch = thread.launch;
-  const Scratch scratch(launch);
-  const i64 segments = launch.num_groups, origin = thread.offset(0), total = thread.offset(segments) - origin + end_weight * segments;
-  const i64 size = max((total + launch.split.pieces - 1) / launch.split.pieces, 1LL);
-
-  // Half of the warp finds where the share begins, and half where it ends: at a segment's start, or strictly inside it.
-  const i64 which = share + lane_id() / 16, cut = which * size;
-  i64 segment = search<16>(1, segments + 1, [&](i64 i) { return thread.offset(i) - origin + end_weight * i > cut; }) - 1;
-  if (which == 0 || which == launch.split.pieces) segment = which ? segments : 0;
-  const i64 start = thread.offset(segment), start_in_merged = start - origin + end_weight * segment;
-  const i64 end = thread.offset(min(segment + 1, segments));
-  i64 item = segment == segments || which == 0 ? start : min(start + cut - start_in_merged, end);
-  const bool is_inside = item > start && item < end;
-  if (item > start && item == end) ++segment;
-
-  auto of_begin = [](auto number) { return __shfl_sync(all_lanes, number, 0); };
-  auto of_end = [](auto number) { return __shfl_sync(all_lanes, number, 16); };
-  Walker walker{thread, staging, scratch.leftovers + share, of_begin(item), of_end(item), of_begin(segment), of_end(segment),
-                bool(of_begin(int(is_inside)))};
-  if (lane_id() == 0)
-    *walker.leftover = {walker.inherits && walker.segment < walker.segment_end ? segment : -1, start_in_merged / size, {}};
-  const bool is_sound = !__any_sync(all_lanes, start < 0 || item < start || item > launch.num_items) &&
-                        walker.item <= walker.item_end && walker.segment <= walker.segment_end;
+  const Scratch scratch(thread.launch);
+  const Cut cut = find_cut(thread, share + lane_id() / 16);
+  auto of_begin = [](i64 number) { return __shfl_sync(all_lanes, number, 0); };
+  auto of_end = [](i64 number) { return __shfl_sync(all_lanes, number, 16); };
+  Walker walker{thread, staging, scratch.leftovers + share, of_begin(cut.item), of_end(cut.item),
+                of_begin(cut.segment), of_end(cut.segment), of_begin(cut.first_share) >= 0};
+  if (lane_id() == 0) *walker.leftover = {walker.inherits && walker.segment < walker.segment_end ? cut.segment : -1, cut.first_share, {}};
+  const bool is_sound = 0 <= walker.item && walker.item <= walker.item_end && walker.item_end <= thread.launch.num_items &&
+                        walker.segment <= walker.segment_end;
   if (!is_sound || !walker.walk()) thread.note(bad_offsets);
   if (lane_id() == 0) scratch.tails[share] = walker.carry;
 }
@@ -188,7 +197,7 @@ CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
 CCCL_INLINE void join_shares(Thread& thread, i64 share) {
   const Scratch scratch(thread.launch);
   const Leftover& own = scratch.leftovers[share];
-  const i64 segment = own.segment, first = max(own.first_share, 0LL);
+  const i64 segment = own.segment, first = own.first_share;
   if (segment < 0 || first >= share) return;
   const Value earlier = thread.warp_fold(share - first, [&](int i) { return scratch.tails[first + i]; });
   if (lane_id() == 0) thread.finish(segment, true, thread.combine(earlier, own.head));
@@ -196,7 +205,7 @@ CCCL_INLINE void join_shares(Thread& thread, i64 share) {
 
 }  // namespace cccl
 
-// `pieces` is the number of shares.
+// `pieces` is the number of shares. If `share` is not 0, each takes that many whole segments.
 CCCL_KERNEL(cccl_segmented_reduce) {
   using namespace cccl;
   __shared__ Staging staging[warps];

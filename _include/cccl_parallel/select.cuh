@@ -1,46 +1,113 @@
 // Keeps the flagged items, in order, in one pass. `stage` is the part to select.
+// With by_flags it also reduces the items from each flagged one up to the next, which makes it reduce_by_key.
 //
-// Neighbouring lanes hold neighbouring items, so the ones that they keep are neighbours in the output too.
+// A warp packs what it keeps in shared memory, learns how much came before, and then stores it in order.
 #pragma once
 
 #include "carry.cuh"
 #include "port.cuh"
 
-CCCL_KERNEL(cccl_select) {
-  using namespace cccl;
-  using Kept = Stretch<false, true>;
-  __shared__ i64 before_warps[warps];
-  Thread thread(launch, state);
-  const int lane = lane_id(), part = launch.split.stage;
-  const i64 first = (i64(blockIdx.x) * warps + warp_id()) * 32 * rows + lane;
-  const int own_rows = (clamp(launch.num_items - first, 0, 32 * rows) + 31) / 32;
+namespace cccl {
 
-  Input::Run<1> loaded[rows];
-  load_rows(state, loaded, first, 32, own_rows);
+constexpr bool folds = mode & by_flags;
+constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
+static_assert(!folds || rows == 1);
+
+struct alignas(kept_words % 2 ? 4 : 8) Kept {
+  unsigned words[kept_words];
+};
+
+struct Packed {
+  Kept kept[warp_items];
+  Value totals[folds ? warp_items : 1];  // of the group that ends just before each kept item
+};
+
+// Packs one row after the `own.count` items that the warp has kept so far. `valid` counts the lane's items.
+template <bool IsFull>
+CCCL_INLINE void pack_row(Thread& thread, Input::Run<run>& loaded, i64 first, int valid, Packed& packed,
+                          Stretch<folds, true>& own, bool& starts_flagged) {
   unsigned flags = 0;
 #pragma unroll
-  for (int r = 0; r < rows; ++r)
-    if (r < own_rows) flags |= unsigned(loaded[r].flag(thread, part, first + 32 * r, 0)) << r;
-  const int in_warp = running_count(__popc(flags));
-  if (lane == 31) before_warps[warp_id()] = in_warp;
-  __syncthreads();
+  for (int k = 0; k < run; ++k)
+    if (IsFull || k < valid) flags |= unsigned(loaded.flag(thread, thread.launch.split.stage, first, k)) << k;
+  flags = opaque(flags);
+  const int running = running_count(__popc(flags)), first_slot = int(own.count) + running - __popc(flags);
+  own.count += __shfl_sync(all_lanes, running, 31);
 
-  if (warp_id() == 0) {
-    const int count = lane < warps ? before_warps[lane] : 0, running = running_count(count);
-    const int in_tile = __shfl_sync(all_lanes, running, 31);
-    const Kept earlier = look_back(thread, part * launch.split.share, blockIdx.x, gridDim.x, Kept{{}, false, in_tile});
-    const i64 before = __shfl_sync(all_lanes, earlier.count, 0);
-    if (lane < warps) before_warps[lane] = before + running - count;
-    if (lane == 0 && blockIdx.x == gridDim.x - 1) thread.note(cccl_count(&state, part, before + in_tile));
-  }
-  __syncthreads();
-
-  const i64 before = before_warps[warp_id()];
-  int done = 0;
+  Value total{};
+  int slot = first_slot;
 #pragma unroll
-  for (int r = 0; r < rows; ++r) {
-    const unsigned kept = __ballot_sync(all_lanes, flags >> r & 1);
-    if (flags >> r & 1) loaded[r].keep(thread, part, before + (done + __popc(kept & low_bits(lane))), first + 32 * r, 0);
-    done += __popc(kept);
+  for (int k = 0; k < run; ++k) {
+    if (flags >> k & 1) {
+      alignas(8) Kept kept{};
+      loaded.pick(thread, first, k, &kept);
+      packed.kept[slot] = kept;
+      if constexpr (folds) packed.totals[slot] = total;
+      ++slot;
+    }
+    if constexpr (folds)
+      if (IsFull || k < valid) {
+        const Value item = loaded.item(thread, first, k);
+        total = k == 0 || flags >> k & 1 ? item : thread.combine(total, item);
+      }
+  }
+
+  // A lane's first group began in an earlier lane.
+  if constexpr (folds) {
+    const unsigned heads = __ballot_sync(all_lanes, flags), with_items = __ballot_sync(all_lanes, valid > 0);
+    total = thread.warp_scan(total, heads | ~with_items | 1);
+    const Value before = from_lane(total, lane_id() - 1);
+    if (flags && lane_id()) packed.totals[first_slot] = flags & 1 ? before : thread.combine(before, packed.totals[first_slot]);
+    own.value = from_lane(total, __popc(with_items) - 1), own.has_head = heads || !with_items;
+    starts_flagged = flags & 1;
+  }
+}
+
+}  // namespace cccl
+
+// `share` is the number of mailboxes that a part takes.
+CCCL_KERNEL(cccl_select) {
+  using namespace cccl;
+  __shared__ Packed of_warps[warps];
+  Thread thread(launch, state);
+  Packed& packed = of_warps[warp_id()];
+  const int lane = lane_id(), part = launch.split.stage;
+  const i64 begin = i64(blockIdx.x) * tile_items + warp_id() * warp_items, first = begin + lane * run;
+  const int remaining = clamp(launch.num_items - first, 0, warp_items);
+  if (threadIdx.x == 0) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
+
+  Input::Run<run> loaded[rows];
+  load_remaining(state, loaded, first, row_items, remaining);
+  Stretch<folds, true> own{};
+  bool starts_flagged = false;
+  if (begin + warp_items <= launch.num_items) {
+#pragma unroll
+    for (int r = 0; r < rows; ++r) pack_row<true>(thread, loaded[r], first + r * row_items, run, packed, own, starts_flagged);
+  } else {
+#pragma unroll 1
+    for (int r = 0; r < rows; ++r) {
+      pack_row<false>(thread, loaded[0], first + r * row_items, remaining - r * row_items, packed, own, starts_flagged);
+#pragma unroll
+      for (int later = 1; later < rows; ++later) loaded[later - 1] = loaded[later];
+    }
+  }
+
+  const auto before = carry_into_warp(thread, part * launch.split.share, own);
+  if constexpr (folds)
+    if (lane == 0 && own.count && begin) packed.totals[0] = starts_flagged ? before.value : thread.combine(before.value, packed.totals[0]);
+#pragma unroll(kept_words <= 4 ? 4 : 1)
+  for (int slot = lane; slot < int(own.count); slot += 32) {
+    alignas(8) const Kept kept = packed.kept[slot];
+    thread.note(cccl_keep(&state, part, before.count + slot, &kept));
+    if constexpr (folds)
+      if (before.count + slot) thread.finish(before.count + slot - 1, true, packed.totals[slot]);
+  }
+
+  // The warp with the last item, or the first warp if there are none, completes the result.
+  if (lane == 0 && begin <= max(launch.num_items - 1, 0LL) && launch.num_items <= begin + warp_items) {
+    own.extend(thread, before);
+    thread.note(cccl_count(&state, part, own.count));
+    if constexpr (folds)
+      if (own.count) thread.finish(own.count - 1, true, own.value);
   }
 }

@@ -68,6 +68,15 @@ constexpr unsigned all_lanes = 0xFFFFFFFF;
 // The lowest `count` bits, for any count.
 CCCL_INLINE unsigned low_bits(int count) { return __funnelshift_lc(all_lanes, 0, max(count, 0)); }
 
+// Hides how a mask was made. The compiler would keep each bit in a register of its own, and run out of them.
+CCCL_INLINE unsigned opaque(unsigned mask) {
+  asm volatile("" : "+r"(mask));
+  return mask;
+}
+
+// Divides with 32 bits where it can, which is several times quicker.
+CCCL_INLINE i64 divide(i64 a, i64 b) { return (a | b) >> 32 ? a / b : unsigned(a) / unsigned(b); }
+
 CCCL_INLINE int clamp(i64 number, int low, int high) { return number < low ? low : number > high ? high : int(number); }
 
 CCCL_INLINE Value from_lane(Value value, int lane) {

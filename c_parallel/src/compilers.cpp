@@ -97,7 +97,7 @@ Flags to_flags(const char* const* null_terminated) {
 std::string_view compile(const std::string& source, int arch, Flags flags) {
   static std::mutex mutex;
   static auto& known = *new std::map<std::pair<std::string, Flags>, std::string>;  // outlives other threads at exit
-  flags.insert(flags.end(), {"-std=c++20", "-dlto", "-rdc=true", "-arch=compute_" + std::to_string(arch)});
+  flags.insert(flags.end(), {"-std=c++20", "-w", "-default-device", "-dlto", "-rdc=true", "-arch=compute_" + std::to_string(arch)});
   std::unique_lock lock(mutex);
   if (auto found = known.find({source, flags}); found != known.end()) return found->second;
   lock.unlock();

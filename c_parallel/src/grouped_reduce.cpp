@@ -23,14 +23,17 @@ Tiling tile_segments(const cccl_build& build) {
   int run = words <= 4 ? 32 : 4;
   while (run > 1 && run * std::max(item_bytes(build.input), words > 2 ? 4 : 2) > 64) run /= 2;
   if (!build.input.num_leaves) run = std::min(run, 8);
-  return words <= 4 ? Tiling{256, words <= 2 ? 4 : 3, run, 8} : Tiling{128, 4, run, 4};
+  return words <= 4 ? Tiling{256, 4, run, words <= 2 ? 8 : 4} : Tiling{128, 4, run, 4};
 }
 
 void run_segments(Call& call) {
   const int64_t work = call.args.num_items + end_weight * call.args.num_groups, warps = call.tiling.threads / 32;
-  static const int waves = getenv("TUNE_WAVES") ? atoi(getenv("TUNE_WAVES")) : 1;  // TUNE
-  const int64_t shares = std::clamp<int64_t>(work / 1024, 1, std::min(call.kernel.resident_blocks * warps * waves, most_warps));
+  const int64_t shares = std::clamp<int64_t>(work / 1024, 1, std::min(call.kernel.resident_blocks * warps, most_warps));
   if (!call.reserve(scratch_bytes(call))) return;
+  // Rows are of one length, so if they go into the shares almost evenly, nothing need be searched or joined.
+  const int64_t groups = call.args.num_groups, each = std::max<int64_t>(ceil_div(groups, shares), 1);
+  if (const int64_t even = ceil_div(groups, each); call.args.inner && 8 * even >= 7 * shares)
+    return call.launch(ceil_div(even, warps), {0, each, even});
   for (int stage = 0; stage < (shares > 1 ? 2 : 1); ++stage) call.launch(ceil_div(shares, warps), {stage, 0, shares});
 }
 
@@ -52,7 +55,7 @@ void run_ranges(Call& call) {
 Tiling tile_columns(const cccl_build& build) {
   const int words = value_words(build), bytes = item_bytes(build.input);
   if (words > 16) return {64, 4, 1, 1};
-  return words <= 4 && bytes <= 16 ? Tiling{256, words == 1 && bytes <= 4 ? 6 : 4, 1, 8} : Tiling{256, 2, 1, 2};
+  return words <= 4 && bytes <= 16 ? Tiling{256, 4, 1, 8} : Tiling{256, 2, 1, 2};
 }
 
 // Gives a thread at most `share` rows, and returns how many pieces that cuts a column into.
@@ -73,8 +76,7 @@ void run_columns(Call& call) {
   if (!call.reserve(scratch_bytes(call))) return;
   const int64_t length = items / groups;
   if (length < 16) return call.launch(ceil_div(groups, call.tiling.threads * (call.tiling.rows >= 8 ? 4 : 1)), {2});
-  static const int most = getenv("TUNE_SHARE") ? atoi(getenv("TUNE_SHARE")) : 64;  // TUNE
-  const int64_t pieces = launch_columns(call, 0, length, call.args.inner, items < large ? 32 : most);
+  const int64_t pieces = launch_columns(call, 0, length, call.args.inner, items < large ? 32 : 64);
   if (pieces > 1) launch_columns(call, 1, pieces, groups, pieces);
 }
 

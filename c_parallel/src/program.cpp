@@ -28,7 +28,7 @@ std::string leaves(const cccl_port& port) {
   for (size_t i = 0; i < port.num_leaves; ++i) {
     const cccl_leaf& leaf = port.leaves[i];
     if (leaf.address_at < 0) continue;
-    text << (text.tellp() ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << leaf.hint << ">";
+    text << (text.tellp() ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << std::max(leaf.align, 1) << ", " << leaf.hint << ">";
   }
   return text.str();
 }
@@ -37,7 +37,7 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
   text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
-       << ", narrow_words = " << build.words << ", commutative = " << build.commutative << ", mode = " << build.mode
+       << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words << ", commutative = " << build.commutative << ", mode = " << build.mode
        << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
        << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
        << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
@@ -57,7 +57,6 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
     flags.push_back("-lineinfo");
     link_flags.push_back("-lineinfo");
   }
-  if (const char* extra = getenv("TUNE_FLAG")) flags.push_back(extra);  // TUNE
   return link({compile(program.source, build.arch, flags), warp_ir, {build.operators.data, build.operators.size}},
               build.arch, link_flags);
 }
@@ -134,7 +133,7 @@ void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_
 
 void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner) {
   require(blocks < int64_t(1) << 31, "the input is too long for one launch");
-  const Launch launch{num_items, args.num_groups, inner, split, scratch, next_nonce(),
+  const Launch launch{num_items, args.num_groups, inner, args.num_groups > 1 ? num_items / args.num_groups : num_items, split, scratch, next_nonce(),
                       reinterpret_cast<u64*>(args.fault), unsigned(args.fault_tag)};
   const void* parameters[] = {&launch, &args + 1};
   // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
@@ -152,7 +151,6 @@ cccl_status build_program(cccl_program** result, const cccl_build* build, const 
     auto program = std::make_unique<cccl_program>();
     program->name = name;
     program->tiling = tile(*build);
-    if (const char* t = getenv("TUNE")) sscanf(t, "%d,%d,%d,%d", &program->tiling.threads, &program->tiling.blocks_per_sm, &program->tiling.run, &program->tiling.rows);  // TUNE
     program->words = value_words(*build);
     program->input_bytes = item_bytes(build->input);
     program->mode = build->mode;

@@ -10,8 +10,6 @@ int64_t count_mailboxes(int64_t tiles) {
   return count;
 }
 
-constexpr size_t count_mailbox_bytes = 16;
-
 int column_rows(int words, int bytes) {
   return words == 1 && bytes <= 4 ? 32 : words <= 2 && bytes <= 8 ? 16 : words <= 4 && bytes <= 16 ? 8 : words <= 8 ? 2 : 1;
 }
@@ -22,6 +20,9 @@ size_t column_scratch(const Call& call) {
   const int64_t items = call.args.num_items, height = 8 * column_rows(call.words(), call.input_bytes());
   return call.args.inner && items > height ? call.mailboxes(2 * ceil_div(items, height)) : 0;
 }
+
+// Far enough to cover the latency of memory, and near enough to stay in L2.
+int items_ahead(const Call& call) { return (3 << 20) / std::max(call.input_bytes(), 1); }
 
 // Flat scans.
 
@@ -39,12 +40,12 @@ void run_scan(Call& call) {
   const Tiling& tiling = call.tiling;
   const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles);
-  const int64_t box_bytes = call.mailboxes(boxes) + (call.mode() & totals_only ? boxes * count_mailbox_bytes : 0);
+  const int64_t box_bytes = call.mailboxes(boxes);
   const bool has_offsets = call.mode() & by_offsets;
   if (!call.reserve(std::max<size_t>(box_bytes + (has_offsets ? 8 * (tiles + 1) : 0), column_scratch(call)))) return;
   call.clear_for_replay(box_bytes);
   if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
-  call.launch(tiles, {0, box_bytes, tiles});
+  call.launch(tiles, {0, box_bytes, tiles, 1, 1, has_offsets ? 0 : items_ahead(call)});
 }
 
 // Columns.
@@ -62,7 +63,9 @@ void run_column_scan(Call& call) {
   const int64_t length = items / groups;
   if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8))
     return call.launch(ceil_div(groups, tiling.threads * (tiling.rows >= 8 ? 4 : 1)), {1});
-  const int across = std::min<int64_t>(groups, std::min<int64_t>(tiling.threads / 8, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
+  // Each warp looks back for its share of the columns in turn, so long chains get narrow tiles.
+  const int widest = tiling.threads / (length > 1 << 17 ? 32 : length > 1 << 10 ? 16 : 8);
+  const int across = std::min<int64_t>(groups, std::min<int64_t>(widest, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
   const int down = tiling.threads / across;
   const int64_t pieces = ceil_div(length, down * tiling.rows), boxes = count_mailboxes(pieces);
   call.clear_for_replay(call.mailboxes(boxes * groups));
@@ -72,16 +75,24 @@ void run_column_scan(Call& call) {
 // Selections.
 
 Tiling tile_select(const cccl_build& build) {
-  const int rows = build.input.num_leaves ? 128 / std::max(item_bytes(build.input), 4) : 8;
-  return {256, item_bytes(build.input) <= 128 ? 4 : 1, 1, std::clamp(rows, 1, 32)};
+  const bool folds = build.mode & by_flags;
+  const int bytes = std::max(item_bytes(build.input), 1);
+  const int packed = 4 * build.kept_words + (folds ? (4 * value_words(build) + 7) / 8 * 8 - 4 * (value_words(build) == 1) : 0);
+  int threads = 256, items = 32 >> folds;  // a thread's; halved until they fit registers and shared memory
+  while (items > 1 && (items * bytes > 128 || threads * items * packed > 40 << 10)) items /= 2;
+  while (threads > 32 && threads * packed > 32 << 10) threads /= 2;
+  const int run = folds ? items : std::clamp(vector_run(build.input, 64), std::max(items / 8, 1), items);
+  return {threads, bytes + packed <= 16 ? 5 : bytes + packed <= 32 ? 4 : 1, run, items / run};
 }
 
 void run_select(Call& call) {
-  const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, call.tiling.threads * call.tiling.rows), 1);
+  const Tiling& tiling = call.tiling;
+  const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles), parts = call.args.num_groups;
-  if (!call.reserve(parts * boxes * count_mailbox_bytes)) return;
-  call.clear_for_replay(parts * boxes * count_mailbox_bytes);
-  for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes});
+  const size_t bytes = parts * (16 * boxes + (call.mode() & by_flags ? call.mailboxes(boxes) : 0));
+  if (!call.reserve(bytes)) return;
+  call.clear_for_replay(bytes);
+  for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes, 1, 1, 1, items_ahead(call)});
 }
 
 }  // namespace

@@ -153,26 +153,25 @@ def _declared(node: Node | None) -> Type | None:
 
     if node is None:
         return None
+    if isinstance(node, Group):
+        return types.Compound(node.form, tuple(map(_declared, node.children)), node.names)
     return plain(node.declared) or (_declared(node.children[0]) if node.children else "anything")
 
 
 def _match_sample(label: str, node: Node | None, expected: Type | None) -> None:
-    if label == "h_init" and node and expected:
-        _adopt(node, expected)
-    if types.strong(_declared(node)) != types.strong(expected) and not (label == "h_init" and _adopted(node, expected)):
-        raise TypeError(f"{label} is {_declared(node)}, but the plan was built for {expected}")
+    given = _declared(node)
+    if not _matches(node, expected):
+        raise TypeError(f"{label} is {given}, but the plan was built for {expected}")
 
 
-def _adopt(node: Node, expected: Type) -> None:
-    """Python's numbers are weak, so as initial values they take on the plan's types."""
-    if isinstance(node, Number) and node.is_python:
-        _promotion.check_storable(types.map_scalars(lambda _: node.type, expected), expected, "the plan's h_init")
+def _matches(node: Node | None, expected: Type | None) -> bool:
+    """Python's numbers are weak, so they take on the plan's types."""
+    if isinstance(node, Number) and node.is_python and expected:
+        if any(scalar.weak for scalar in types.scalars(expected)):
+            return True
+        _promotion.check_storable(types.map_scalars(lambda _: node.type, expected), expected, f"the plan's {node.name}")
         node.type = types.loaded(expected)
-    elif isinstance(node, Group) and len(getattr(expected, "fields", ())) == len(node.children):
-        node.form, node.names = expected.form, expected.names
-        for child, field in zip(node.children, expected.fields, strict=True):
-            _adopt(child, field)
-
-
-def _adopted(node: Node | None, expected: Type | None) -> bool:
-    return isinstance(node, Number | Group) and node.type == types.loaded(expected)
+        return True
+    if isinstance(node, Group) and len(getattr(expected, "fields", ())) == len(node.children):
+        return node.names in ((), expected.names) and all(map(_matches, node.children, expected.fields))  # type: ignore[union-attr]
+    return bool(types.strong(_declared(node)) == types.strong(expected))

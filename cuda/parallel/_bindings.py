@@ -29,7 +29,7 @@ class Bytes(ctypes.Structure):
 
 
 class Leaf(ctypes.Structure):
-    _fields_ = (("address_at", c_int32), ("step", c_int32), ("hint", c_int32))
+    _fields_ = (("address_at", c_int32), ("step", c_int32), ("align", c_int32), ("hint", c_int32))
 
 
 class Port(ctypes.Structure):
@@ -42,6 +42,7 @@ class Build(ctypes.Structure):
         ("state_bytes", c_int32),
         ("wide_words", c_int32),
         ("words", c_int32),
+        ("kept_words", c_int32),
         ("commutative", c_int32),
         ("mode", c_int32),
         ("fastmath", c_int32),

@@ -105,6 +105,8 @@ def _read_callable(instance: Any, values: Values, depth: int = 0) -> Description
     """A function that Numba has decorated, or an object with `__call__`."""
     if hasattr(instance, "py_func"):
         return _read_captured(instance.py_func, values, {}, depth)
+    if type(instance).__name__ == "ufunc" and hasattr(np, instance.__name__):  # CuPy's or JAX's
+        return Fixed, getattr(np, instance.__name__)
     if is_library(instance) or not isinstance(instance.__call__, MethodType):
         return _read_constant(instance, values)
     return _read_method(instance.__call__, values, depth)
@@ -127,6 +129,8 @@ def _read_iterator(iterator: Any, values: Values) -> Description:
 
 def is_library(value: Any) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+    if isinstance(value, FunctionType):  # `functools.wraps` copies the module's name
+        home = value.__globals__.get("__name__") or ""
     return home.partition(".")[0] in LIBRARIES or home.startswith("cuda.parallel.")
 
 
@@ -156,7 +160,7 @@ def _read_composite(value: Any, values: Values, paths: Paths, depth: int, reader
     if isinstance(value, dict) and all(type(key) is str for key in value):
         return (
             Group,
-            "record",
+            "dict",
             tuple(value),
             None,
             *[_read_captured(item, values, {}, depth) for item in value.values()],
@@ -165,7 +169,9 @@ def _read_composite(value: Any, values: Values, paths: Paths, depth: int, reader
         return _libraries.read_by_protocol(value, values) or _read_object(value, values, paths, depth)
     if paths and BARE not in paths and reader in (_read_callable, _read_class) and not is_library(value):
         return _read_object(value, values, paths, depth)
-    if reader is _read_callable and not (is_library(value) or hasattr(value, "py_func")):
+    if reader is _read_callable and not (
+        is_library(value) or hasattr(value, "py_func") or type(value).__name__ == "ufunc"
+    ):
         return _read_object(value, values, paths | {BARE: {}, "__call__": {}}, depth)
     if reader in (_read_function, _read_partial, _read_method, _read_callable):
         return reader(value, values, depth)  # type: ignore[no-any-return]
@@ -176,12 +182,13 @@ def _read_object(value: Any, values: Values, paths: Paths, depth: int) -> Descri
     """A module or an instance becomes a record of the attributes in use: all of them, if it is passed on whole."""
     if not paths or BARE in paths:
         own = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        paths = {name: {} for name in own if not name.startswith("__")} | paths
+        own = [*own, *(name for name, field in vars(type(value)).items() if not hasattr(field, "__get__"))]
+        paths = {name: {} for name in own if not name.startswith(("__", "_abc"))} | paths
     names = tuple(name for name in paths if name != BARE)
     if type(value).__module__ == "builtins" and not isinstance(value, ModuleType | type):
         return refused, f"is a {type(value).__name__}, which an operator cannot use"
     fields = [_read_captured(getattr(value, name, _UNDEFINED), values, paths[name], depth) for name in names]
-    return Group, "record", names, None, *fields
+    return Group, "object", names, None, *fields
 
 
 def _read_class(cls: type, values: Values) -> Description:

@@ -103,18 +103,26 @@ def _port(port: Port | None) -> _bindings.Port:
     return _bindings.Port((_bindings.Leaf * len(leaves))(*(_bindings.Leaf(*leaf) for leaf in leaves)), len(leaves))
 
 
+def request_for(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> _bindings.Build:
+    wide, narrow = types.word_counts(kernel.value)
+    kept = types.slot_bytes(kernel.kept) // 4 if kernel.kept else 0
+    request = _bindings.Build(
+        arch, state_bytes, wide, narrow, kept, kernel.commutative, kernel.mode, kernel.fastmath, debug
+    )
+    request.input, request.output = _port(kernel.input), _port(kernel.output)
+    return request
+
+
 def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
     """The program's owner is its cubin."""
     library, handle = get_bindings(), ctypes.c_void_p()
-    wide, narrow = types.word_counts(kernel.value)
-    request = _bindings.Build(arch, state_bytes, wide, narrow, kernel.commutative, kernel.mode, kernel.fastmath, debug)
-    request.input, request.output = _port(kernel.input), _port(kernel.output)
+    request = request_for(kernel, state_bytes, debug, arch)
     create = getattr(library, f"cccl_device_{kernel.algorithm}_build")
 
     def compile_() -> _cache.Entry:
         code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
         _head_start().join()
-        warp_ir = _warp_ir(max(2 * wide + narrow, SHARED_WORDS))
+        warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS))
         request.include_flags = _bindings.null_terminated(_bindings.get_paths())
         request.operators, request.warp_ir = Bytes.borrow(code.binary), Bytes.borrow(warp_ir)
         check(create(handle, request))

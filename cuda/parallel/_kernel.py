@@ -21,14 +21,15 @@ SIGNATURES = {
     "end": (("index",), "index"),
     "initial": (("index",), "value"),
     "flag": (("index", "index", "leaves", "before"), "index"),
-    "keep": (("index", "index", "index", "leaves"), None),
+    "pick": (("index", "leaves"), "kept"),
+    "keep": (("index", "index", "kept"), None),
     "count": (("index", "index"), None),
 }
 
 
 class Port(NamedTuple):
     node: Node
-    leaves: tuple[tuple[int, int, int], ...]  # the fields of cccl_leaf
+    leaves: tuple[tuple[int, ...], ...]  # the fields of cccl_leaf
     key: Any
 
 
@@ -57,6 +58,7 @@ class Kernel:
     reads_before_writing = False  # whether any overlap of inputs and outputs is harmless
 
     value: Type  # what the kernel holds in registers and scratch
+    kept: Type = None  # what a selection holds of each item that it keeps
     input: Port
     output: Port | None = None
     commutative = False

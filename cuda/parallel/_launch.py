@@ -161,7 +161,11 @@ class Prepared:
         if self.device == HOST:
             ctypes.memmove(counts, self.address(array), ctypes.sizeof(counts))
         else:
-            check(get_bindings().cccl_copy_to_host(self.device, stream, counts, self.address(array), ctypes.sizeof(counts)))
+            check(
+                get_bindings().cccl_copy_to_host(
+                    self.device, stream, counts, self.address(array), ctypes.sizeof(counts)
+                )
+            )
             _faults.poll()
         return list(counts)
 
@@ -194,7 +198,9 @@ class OnHost(Prepared):
         if self.is_small:
             status = self.launch(packed, 0, 0, self.tasks)
         else:
-            is_serial = self.kernel.compacts and any(values[pair.output] == values[pair.other] for pair in self.overlaps)
+            is_serial = self.kernel.compacts and any(
+                values[pair.output] == values[pair.other] for pair in self.overlaps
+            )
             status = _cpu.run_stages(self.launch, self.stages, packed, is_serial)
         if status:
             raise _faults.exception(status, self.program.faults, self.name)

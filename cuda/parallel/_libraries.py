@@ -28,7 +28,7 @@ class Library:
 
     name = "NumPy"
     counts_strides_in_items = False
-    has_records = True
+    has_records = has_unsigned_arithmetic = True
     has_stream = True  # whether work on its arrays may be pending
     frees_early = False  # whether it may reuse an array's memory while another library's stream still reads it
     get_stream: Any = None
@@ -124,7 +124,7 @@ class _StreamHandle(int):
 class Torch(Library):
     name = "PyTorch"
     counts_strides_in_items = True
-    has_records = False
+    has_records = has_unsigned_arithmetic = False
 
     def __init__(self) -> None:
         self.torch = torch = sys.modules["torch"]
@@ -181,7 +181,7 @@ class Foreign(Library):
 
     def __init__(self, name: str, stream: int | None, frees_early: bool, publish: Callable[[Any], Any] | None) -> None:
         self.name, self.stream, self.frees_early, self.publish = name, stream or 0, frees_early, publish
-        self.has_stream = stream is not None
+        self.has_stream, self.has_records = stream is not None, publish in (None, _to_numba)
 
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
         if device == HOST:

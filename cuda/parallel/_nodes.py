@@ -173,7 +173,7 @@ class Group(Node):
         name = self.names[position].rstrip("=") if self.names else ""
         if self.form == "function":
             return f"the captured `{name}`"
-        if within_capture and self.form == "record":
+        if within_capture and self.form in ("object", "dict"):
             return f"{self.name.removesuffix('`')}.{name}`"
         return self.name if within_capture or self.form == "partial" else f"{self.name}[{position}]"
 
@@ -257,6 +257,15 @@ class Wrapper(Node):
 
     def load(self, g: Emitter, index: Value) -> Value:
         return self.inner.load(g, index)
+
+
+def repeated(call: Call, name: str, description: Description) -> Node:
+    """One value for every item. A 0-d array is read as a captured one is."""
+    was_capturing, call.capturing = call.capturing, True
+    node = Wrapper(call, name, description)
+    call.capturing = was_capturing
+    types.check_value(node.type, f"the value of the ConstantIterator in {name}")
+    return node
 
 
 class Map(Wrapper):

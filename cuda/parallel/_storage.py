@@ -114,9 +114,9 @@ class Array(Node):
         self.leaf = None
         if view.leaves is not None and view.moved and isinstance(self.layout, int):
             self.leaf = sum(at >= 0 for at, *_ in view.leaves)
-            view.leaves.append((self.at, step, self.hint))
+            view.leaves.append((self.at, step, self.align, self.hint))
         elif view.leaves is not None:
-            view.leaves.append((-1, self.declared.size, 0))
+            view.leaves.append((-1, self.declared.size, 1, 0))
         self.item_strides_at = call.keep(*(stride for _, stride in self.item_axes))
         item_layout = (len(self.item_axes), self.item_strides_at) if self.item_axes else None
         return self.declared, self.at, self.align, self.layout, self.leaf, self.hint, item_layout

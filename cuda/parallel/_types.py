@@ -30,7 +30,7 @@ class Scalar(NamedTuple):
 class Compound(NamedTuple):
     """A tuple, a named tuple, a record or one axis of a sub-array; or a function, with what it has captured."""
 
-    form: str  # "tuple", "named", "record", "array", "function" or "partial"
+    form: str  # "tuple", "named", "record", "array"; or, if captured, "object", "dict", "function", "partial"
     fields: tuple[Type, ...]
     names: tuple[str, ...] = ()
     tag: Any = None  # a function's Code
@@ -88,6 +88,8 @@ def from_dtype(dtype: np.dtype[Any]) -> Type:
     if dtype.names or dtype.subdtype:
         if dtype.itemsize > 1 << 16:
             raise TypeError(f"an item of {dtype.itemsize} bytes is too large")
+        if dtype.itemsize == 0:
+            raise TypeError(f"dtype {dtype} is empty")
         if dtype.subdtype:
             return array_of(from_dtype(dtype.subdtype[0]), dtype.subdtype[1])
         assert dtype.names and dtype.fields
@@ -101,7 +103,12 @@ def from_dtype(dtype: np.dtype[Any]) -> Type:
 @lru_cache(256, typed=True)
 def from_any_dtype(dtype: Any) -> Type:
     """Reads a dtype of NumPy or PyTorch, or a tuple of them."""
-    if isinstance(dtype, tuple) and not isinstance(dtype[-1], int) and np.asarray(dtype[-1]).dtype.kind != "i":
+    if (
+        isinstance(dtype, tuple)
+        and dtype
+        and not isinstance(dtype[-1], int)
+        and np.asarray(dtype[-1]).dtype.kind != "i"
+    ):
         return Compound("tuple", tuple(map(from_any_dtype, dtype)))
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")

@@ -119,7 +119,7 @@ class ConstantIterator(Iterator):
     array([10, 11, 12])
     """
 
-    _node = nodes.Wrapper
+    _node = nodes.repeated
 
     def __init__(self, value: Any) -> None:
         super().__init__(value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value)

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.core import types as nb
 
 from .. import _types as types
-from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, parts_of, show
+from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, parts_of, scalar_of, show
 
 if TYPE_CHECKING:
     from .emitter import Emitter, Value
@@ -38,8 +38,23 @@ def named_tuple(g: Emitter, cls: Any, arguments: list[Value], keywords: dict[str
     return g.compound([*map(g.constant, fields)], "named", cls._fields)
 
 
+def _fixed(g: Emitter, table: Value, shape: tuple[int, ...]) -> Value:
+    """A captured array as a sub-array. Its shape is known only at run time, so the other operand says what it is."""
+    if table.type.ndim != len(shape):
+        raise Unsupported(f"a {show(table.type)} does not match a sub-array of shape {shape}")
+    g.check(
+        _len(g, table).equals(shape[0]),
+        ValueError,
+        f"a captured array meets a sub-array, so it must have shape {shape}",
+    )
+    items = [getitem(g, table, g.constant(i)) for i in range(shape[0])]
+    return _array(g, [_fixed(g, item, shape[1:]) for item in items] if shape[1:] else items)
+
+
 def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     """Broadcasts as NumPy does: an operand with fewer axes repeats along the first."""
+    widest = max(map(_shape, arguments), key=len)
+    arguments = [_fixed(g, a, widest[-a.type.ndim :]) if isinstance(a.type, nb.Array) else a for a in arguments]
     shapes = [_shape(argument) for argument in arguments]
     ndim = max(map(len, shapes))
     lengths = {shape[0] for shape in shapes if len(shape) == ndim > 0}
@@ -52,12 +67,18 @@ def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
 
 
 def _transpose(g: Emitter, matrix: Value) -> Value:
-    if len(_shape(matrix)) != 2:
+    if len(_shape(matrix)) > 2:
+        raise Unsupported("only a matrix can be transposed")
+    if len(_shape(matrix)) < 2:
         return matrix
     return _array(g, [_array(g, list(column)) for column in zip(*map(g.fields, g.fields(matrix)), strict=True)])
 
 
 def _matmul(g: Emitter, a: Value, b: Value) -> Value:
+    if isinstance(a.type, nb.Array) and _shape(b):
+        a = _fixed(g, a, _shape(b)[:1] * a.type.ndim)
+    if isinstance(b.type, nb.Array) and _shape(a):
+        b = _fixed(g, b, _shape(a)[-1:] * b.type.ndim)
     left, right = _shape(a), _shape(b)
     if not (1 <= len(left) <= 2 and 1 <= len(right) <= 2 and left[-1] == right[0]):
         raise Unsupported(f"{show(a.type)} @ {show(b.type)} is not a product of matrices or vectors")
@@ -72,10 +93,40 @@ def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: 
     def fold(g: Emitter, *arguments: Value) -> Value:
         if not arguments or (len(arguments) == 1 and not _is_tuple(arguments[0])):
             return g.native(native, *arguments)
+        if flatten and len(arguments) > 1:
+            raise Unsupported(f"`{native.__name__}` of a sub-array takes no axis: index its rows, or use a[:, j]")
         items = arguments if len(arguments) > 1 else g.scalars(arguments[0]) if flatten else g.fields(arguments[0])
-        return functools.reduce(lambda a, b: pair(g, a, b), items)
+        first, *others = items
+        return functools.reduce(lambda a, b: pair(g, a, b), others, _truth(g, first) if native in LOGICAL else first)
 
     return fold
+
+
+def _truth(g: Emitter, value: Value) -> Value:
+    if form_of(value.type) in ("array", "object", "dict", "record"):
+        raise Unsupported(f"the truth of {show(value.type)} is ambiguous: use .all() or .any() on a sub-array")
+    return value if value.type == nb.boolean else g.native(bool, value)
+
+
+def _contains(g: Emitter, items: Value, item: Value) -> Value:
+    if form_of(items.type) == "dict" and isinstance(item.type, nb.StringLiteral):
+        return g.constant(item.type.literal_value in items.type.names)
+    if form_of(items.type) not in ("tuple", "named", "array"):
+        raise Unsupported(f"`in` is not supported for {show(items.type)}: use a tuple or a list")
+    return functools.reduce(
+        operator.or_, [_truth(g, field.equals(item)) for field in g.fields(items)], g.constant(False)
+    )
+
+
+def _limits(info: Any, names: tuple[str, ...]) -> Callable[..., Value]:
+    def limits(g: Emitter, of: Value) -> Value:
+        scalar = scalar_of(getattr(of.type, "dtype", of.type))
+        if scalar is None or (scalar.kind == "f") != (info is np.finfo):
+            raise Unsupported(f"`{info.__name__}` is not supported for {show(of.type)}")
+        numbers = [np.asarray(getattr(info(types.strong(scalar).name), name)).item() for name in names]
+        return g.compound([*map(g.constant, numbers)], "object", names)
+
+    return limits
 
 
 def _sum(g: Emitter, items: Value, *start: Value) -> Value:
@@ -83,6 +134,8 @@ def _sum(g: Emitter, items: Value, *start: Value) -> Value:
 
 
 def _len(g: Emitter, value: Value) -> Value:
+    if form_of(value.type) == "object":
+        raise Unsupported("only the attributes of a captured object can be used")
     return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), WEAK[types.WEAK_INT])
 
 
@@ -96,8 +149,16 @@ def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
 
 
 def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
-    if _is_tuple(index):
-        return functools.reduce(functools.partial(getitem, g), g.fields(index), base)
+    if form_of(base.type) == "object" or (
+        form_of(base.type) == "dict" and not isinstance(index.type, nb.StringLiteral)
+    ):
+        raise Unsupported("a captured object can be used only by its attributes, and a dict only by literal keys")
+    if _is_tuple(index) and len(index.type):
+        first, *others = g.fields(index)
+        picked, rest = getitem(g, base, first), g.compound(others)
+        if others and isinstance(first.type, nb.SliceLiteral):
+            return _array(g, [getitem(g, row, rest) for row in g.fields(picked)])
+        return getitem(g, picked, rest) if others else picked
     fields = g.fields(base)
     literal: Any = getattr(index.type, "literal_value", None)
     if isinstance(index.type, nb.StringLiteral):
@@ -118,24 +179,32 @@ def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
     return result
 
 
+def _parts_of_table(g: Emitter, table: Value) -> tuple[list[Value], list[Value], Any]:
+    """Its shape, its strides and its address."""
+    array, numbers = (
+        g.builder and g.context.make_array(table.type)(g.context, g.builder, table.llvm),
+        nb.UniTuple(nb.int64, table.type.ndim),
+    )
+    shape, strides = (
+        g.fields(g._value(numbers, functools.partial(getattr, array, part))) for part in ("shape", "strides")
+    )
+    return shape, strides, g.builder and g.builder.bitcast(array.data, cgutils.voidptr_t)
+
+
 def _table_item(g: Emitter, table: Value, index: Value) -> Value:
     indices = g.fields(index) if _is_tuple(index) else [index]
     indices = [g.convert(i, types.UINT8) if isinstance(i.type, nb.Boolean) else i for i in indices]
     ndim, item = table.type.ndim, table.type.dtype
     if len(indices) > ndim or not all(isinstance(i.type, nb.Integer | nb.SliceType) for i in indices):
         raise Unsupported(f"a {show(table.type)} cannot be indexed with {show(index.type)}")
-    array = g.builder and g.context.make_array(table.type)(g.context, g.builder, table.llvm)
-    shape, strides = (
-        g.fields(g._value(nb.UniTuple(nb.int64, ndim), functools.partial(getattr, array, part)))
-        for part in ("shape", "strides")
-    )
+    shape, strides, data = _parts_of_table(g, table)
     for axis, i in enumerate(indices):
         if isinstance(i.type, nb.Integer):
             indices[axis] = _wrap_index(g, i, shape[axis], "a captured array")
     if not all(isinstance(i.type, nb.Integer) for i in indices):
         return g.native(operator.getitem, table, g.compound(indices))
     offset = functools.reduce(operator.add, map(operator.mul, indices, strides))
-    address = g.builder and g.advance(g.builder.bitcast(array.data, cgutils.voidptr_t), offset)
+    address = g.builder and g.advance(data, offset)
     if len(indices) < ndim:
         rest = slice(len(indices), None)
         return g.table(table.type.copy(ndim=ndim - len(indices), layout="A"), address, shape[rest], strides[rest])
@@ -149,28 +218,48 @@ def getitem(g: Emitter, base: Value, index: Value) -> Value:
         return _tuple_item(g, base, index)
     if isinstance(base.type, nb.Array):
         return _table_item(g, base, index)
-    return g.native(operator.getitem, base, index)
+    raise Unsupported(f"{show(base.type)} cannot be indexed")
 
 
 def has_own_attributes(numba_type: Any) -> bool:
-    return isinstance(numba_type, nb.Module | nb.BaseTuple | Fixed)
+    return isinstance(numba_type, nb.Module | nb.BaseTuple | nb.Array | nb.IntegerLiteral | Fixed)
 
 
 def attribute(g: Emitter, base: Value, name: str) -> Value:
     if isinstance(base.type, nb.Module) and hasattr(base.type.pymod, name):
         return g.constant(getattr(base.type.pymod, name))
+    if isinstance(base.type, nb.IntegerLiteral) and name in ("real", "imag"):
+        return base if name == "real" else g.constant(0)
     if form_of(base.type) == "members":
         return base.type.tag.attribute(g, base, name)  # type: ignore[no-any-return]
-    if name in (names := parts_of(base.type)[1]) and form_of(base.type) in ("named", "record"):
+    if name in (names := parts_of(base.type)[1]) and form_of(base.type) in ("named", "record", "object", "dict"):
         return g.fields(base)[names.index(name)]
     if form_of(base.type) == "array" and name in ("shape", "T"):
         return g.constant(_shape(base)) if name == "shape" else _transpose(g, base)
-    if form_of(base.type) == "array" and name in ("sum", "min", "max", "dot"):
+    if isinstance(base.type, nb.Array) and name in ("shape", "size", "ndim", "T"):
+        shape, strides, address = _parts_of_table(g, base)
+        if name == "T":
+            return g.table(base.type.copy(layout="A"), address, shape[::-1], strides[::-1])
+        extents = [g.cast(extent, WEAK[types.WEAK_INT]) for extent in shape]
+        return {
+            "shape": g.compound(extents),
+            "ndim": g.constant(len(shape)),
+            "size": functools.reduce(operator.mul, extents),
+        }[name]
+    if form_of(base.type) == "array" and name in ("sum", "min", "max", "dot", "all", "any"):
         return g.compound([g.constant(getattr(np, name)), base], "partial", ("", ""))
     raise Unsupported(f"{show(base.type)} has no field or attribute `{name}`")
 
 
+LOGICAL = (all, any, np.all, np.any)
 FUNCTIONS: dict[Any, Callable[..., Value]] = {
+    **{name: _fold(lambda g, a, b: a & _truth(g, b), name, flatten=True) for name in (all, np.all)},
+    **{name: _fold(lambda g, a, b: a | _truth(g, b), name, flatten=True) for name in (any, np.any)},
+    bool: _truth,
+    operator.not_: lambda g, value: g.native(operator.not_, _truth(g, value)),
+    operator.contains: _contains,
+    np.finfo: _limits(np.finfo, ("min", "max", "eps", "tiny")),
+    np.iinfo: _limits(np.iinfo, ("min", "max")),
     operator.getitem: getitem,
     operator.matmul: _matmul,
     operator.imatmul: _matmul,
@@ -178,8 +267,8 @@ FUNCTIONS: dict[Any, Callable[..., Value]] = {
     np.dot: _matmul,
     len: _len,
     sum: _sum,
-    min: _fold(lambda g, a, b: g.select(b < a, b, a), min),
-    max: _fold(lambda g, a, b: g.select(b > a, b, a), max),
+    min: _fold(lambda g, a, b: g.select(_truth(g, b < a), b, a), min),
+    max: _fold(lambda g, a, b: g.select(_truth(g, b > a), b, a), max),
     np.sum: _fold(lambda g, a, b: a + b, np.sum, flatten=True),
     np.min: _fold(lambda g, a, b: g.call(np.minimum, a, b), np.min, flatten=True),
     np.max: _fold(lambda g, a, b: g.call(np.maximum, a, b), np.max, flatten=True),

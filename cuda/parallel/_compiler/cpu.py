@@ -117,6 +117,7 @@ class Members(NamedTuple):
     """
 
     value: Type
+    kept: Type
     constants: tuple[tuple[str, Any], ...]
 
     def attribute(self, g: Emitter, k: Value, name: str) -> Value:
@@ -124,11 +125,11 @@ class Members(NamedTuple):
             return g.constant(constants[name])
         if name in Sizes._fields:
             return g._value(nb.int64, lambda: _header(g, k, name).llvm)
-        return g.compound([g.constant(_member(name, self.value)), k], "partial", ("", ""))
+        return g.compound([g.constant(_member(name, self.value, self.kept)), k], "partial", ("", ""))
 
 
 def _members(kernel: Kernel) -> Members:
-    return Members(kernel.value, tuple(kernel.cpu_constants().items()))
+    return Members(kernel.value, kernel.kept, tuple(kernel.cpu_constants().items()))
 
 
 def _header(g: Emitter, k: Value, field: str) -> Value:
@@ -137,8 +138,8 @@ def _header(g: Emitter, k: Value, field: str) -> Value:
 
 
 @cache
-def _member(name: str, value: Type) -> Any:
-    kinds = {"index": types.INT64, "value": value}
+def _member(name: str, value: Type, kept: Type) -> Any:
+    kinds = {"index": types.INT64, "value": value, "kept": kept}
     parameters, result = SIGNATURES.get(name) or STORAGE[name][1:]
 
     def member(g: Emitter, k: Value, *given: Value) -> Value | None:
@@ -174,7 +175,7 @@ def _lowest_bit(g: Emitter, value: Type, scratch: Any, bits: Value) -> Value:
 
 
 def _save(g: Emitter, value: Type, scratch: Any, slot: Value, item: Value) -> None:
-    memory.write_words(g, value, _slot(g, value, scratch, slot), 1, item)
+    memory.write_words(g, value, _slot(g, value, scratch, slot), item, 1)
 
 
 def _saved(g: Emitter, value: Type, scratch: Any, slot: Value) -> Value:

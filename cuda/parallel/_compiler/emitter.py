@@ -151,6 +151,9 @@ class Emitter:
         strong = [strengthen(argument.type) for argument in arguments]
         function_type, signature = self.target.resolve(self.target.substitute(function, strong), strong, {})
 
+        if len(signature.args) != len(arguments):
+            raise Unsupported(f"`{getattr(function, '__name__', function)}` is not supported in an operator")
+
         def emit() -> Any:
             cast = [self.cast(argument, to).llvm for argument, to in zip(arguments, signature.args, strict=True)]
             return self.context.get_function(function_type, signature)(self.builder, cast)
@@ -203,7 +206,10 @@ class Emitter:
         builder.position_at_end(step)
         middle = (lower + upper) >> 1
         past = is_past(middle)
-        for bound, first, then in ((lower, low, self.select(past, lower, middle + 1)), (upper, high, self.select(past, middle, upper))):
+        for bound, first, then in (
+            (lower, low, self.select(past, lower, middle + 1)),
+            (upper, high, self.select(past, middle, upper)),
+        ):
             bound.llvm.add_incoming(first.llvm, entry)
             bound.llvm.add_incoming(then.llvm, builder.block)
         builder.branch(test)

@@ -216,6 +216,8 @@ def _rewrite(function: Any, is_closure: bool) -> None:
                 raise errors.TypingError(value.value.replace("the captured ", ""), loc=statement.loc)
             if isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, Captured):
                 statement.value = ir.Expr.static_getitem(captured, value.value.field, None, statement.loc)
+            elif isinstance(value, ir.Const) and type(value.value) is int and not -(2**63) <= value.value < 2**64:
+                value.value = float(value.value)  # as in `bits / 2**64`
             elif isinstance(value, ir.Expr) and value.op == "pair_first":
                 callee, item = (block.scope.make_temp(statement.loc) for _ in range(2))
                 body.append(

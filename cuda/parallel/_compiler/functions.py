@@ -79,6 +79,68 @@ def _angle(x: Any) -> Any:
     return math.atan2(x.imag, x.real)
 
 
+def log_in_base(x: Any, base: Any) -> Any:
+    return math.log(x) / math.log(base)
+
+
+def _fmod(x: Any, y: Any) -> Any:
+    return np.fmod(x * 1.0, y)
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+def _integer_round(x: Any, decimals: Any = 0) -> Any:
+    return x if decimals >= 0 else int(_round(x, decimals))
+
+
+def _integer_fmod(x: Any, y: Any) -> Any:
+    return -(abs(x + 0) % abs(y + 0)) if x < 0 else x % abs(y + 0)
+
+
+def _integer_power(base: Any, exponent: Any) -> Any:
+    if exponent < 0:
+        raise ValueError("an integer cannot be raised to a negative integer power: make one of them a float")
+    result, square = base * 0 + 1, base + 0
+    while exponent:
+        result, square, exponent = result * square if exponent & 1 else result, square * square, exponent >> 1
+    return result
+
+
+def _complex_sign(z: Any) -> Any:
+    return z / abs(z) if z != 0 else z
+
+
+def _complex_divide(a: Any, b: Any) -> Any:
+    """Smith's method. Numba's would raise on a zero, where NumPy gives infinities."""
+    if b == 0:
+        return complex(a.real / abs(b.real), a.imag / abs(b.real))
+    if abs(b.real) >= abs(b.imag):
+        ratio = b.imag / b.real
+        size = b.real + b.imag * ratio
+        return complex((a.real + a.imag * ratio) / size, (a.imag - a.real * ratio) / size)
+    ratio = b.real / b.imag
+    size = b.imag + b.real * ratio
+    return complex((a.real * ratio + a.imag) / size, (a.imag * ratio - a.real) / size)
+
+
+def _nan_to_num(x: Any) -> Any:
+    most = np.finfo(x).max
+    return 0 if x != x else min(max(x, -most), most)
+
+
+def _isclose(a: Any, b: Any) -> Any:
+    return (a == b) | (np.isfinite(b) & (abs(a - b) <= 1e-8 + 1e-5 * abs(b)))
+
+
+FOR_COMPLEX: dict[Any, Any] = {np.sign: _complex_sign, operator.truediv: _complex_divide}
+FOR_INTEGERS: dict[Any, Any] = {
+    **dict.fromkeys((np.floor, np.ceil, np.trunc, np.nan_to_num, math.floor, math.ceil, math.trunc), _same),
+    **dict.fromkeys((round, np.round), _integer_round),
+    **dict.fromkeys((pow, operator.pow), _integer_power),
+    np.fmod: _integer_fmod,
+}
 REPLACEMENTS: dict[Any, Any] = {
     math.floor: _floor,
     math.ceil: _ceil,
@@ -105,6 +167,8 @@ REPLACEMENTS: dict[Any, Any] = {
     np.gcd: _gcd,
     math.gcd: _gcd,
     math.cbrt: np.cbrt,
-    math.fmod: np.fmod,
+    math.fmod: _fmod,
+    np.nan_to_num: _nan_to_num,
+    np.isclose: _isclose,
     **{name: row.function for name, row in BUILTINS.items() if isinstance(name, np.ufunc)},
 }

@@ -16,6 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock as numba_lock
 
 from .._errors import CompileError, missing_gpu_dependency
 from .._kernel import SIGNATURES, Kernel
+from .._types import INT64
 from . import memory
 from .emitter import Emitter, Value
 from .frontend import Typed
@@ -151,7 +152,7 @@ class GpuTarget(Target):
 def _body(kernel: Kernel, name: str) -> Any:
     """Adapts a kernel's method to the C signature, in which values travel through pointers."""
     parameters, result = SIGNATURES[name]
-    align = memory.word_alignment(kernel.value)
+    held = {"value": kernel.value, "kept": kernel.kept}
 
     def body(g: Emitter, state: Value, *given: Value) -> None:
         g.state, arguments = state.llvm, []
@@ -159,14 +160,10 @@ def _body(kernel: Kernel, name: str) -> Any:
             if kind in ("leaves", "before"):
                 setattr(g, kind, argument.llvm)
             else:
-                arguments.append(
-                    memory.read_words(g, kernel.value, argument.llvm, align) if kind == "value" else argument
-                )
+                arguments.append(memory.read_words(g, held[kind], argument.llvm) if kind in held else argument)
         returned = getattr(kernel, name)(g, *arguments)
-        if result == "value":
-            memory.write_words(g, kernel.value, given[-1].llvm, align, returned)
-        elif result == "index":
-            g.write(memory.types.INT64, given[-1].llvm, 8, returned)
+        if result:
+            memory.write_words(g, held.get(result, INT64), given[-1].llvm, returned)
 
     return body
 

@@ -119,17 +119,23 @@ def _as_words(type_: Type) -> Type:
     return Compound("tuple", tuple(fields), offsets=tuple(offsets))
 
 
-def word_alignment(type_: Type) -> int:
-    return 8 if types.word_counts(type_)[0] else 4
+def _word_alignment(type_: Type, most: int) -> int:
+    return min(most, 8 if types.word_counts(type_)[0] else 4)
 
 
-def read_words(g: Emitter, type_: Type, address: Any, align: int) -> Value:
-    words = iter(g.fields(read(g, _as_words(type_), address, align)))
+def read_words(g: Emitter, type_: Type, address: Any, align: int = 8) -> Value:
+    words = iter(g.fields(read(g, _as_words(type_), address, _word_alignment(type_, align))))
     return g.assemble(type_, lambda _: next(words))
 
 
-def write_words(g: Emitter, type_: Type, address: Any, align: int, value: Value) -> None:
-    write(g, _as_words(type_), address, align, g.compound(list(g.scalars(g.convert(value, type_)))))
+def write_words(g: Emitter, type_: Type, address: Any, value: Value, align: int = 8) -> None:
+    write(
+        g,
+        _as_words(type_),
+        address,
+        _word_alignment(type_, align),
+        g.compound(list(g.scalars(g.convert(value, type_)))),
+    )
 
 
 def table(g: Emitter, type_: Any, address: Any, shape: list[Value], strides: list[Value]) -> Value:

@@ -164,7 +164,12 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
         return to_numba(common)
     if isinstance(a, nb.BaseTuple) and isinstance(b, nb.BaseTuple):
         fields = [unify(x, y, fallback) for x, y in zip(a, b, strict=False)]
-        if len(a) != len(b) or None in fields or parts_of(a)[2] is not parts_of(b)[2]:
+        if (
+            len(a) != len(b)
+            or None in fields
+            or parts_of(a)[2] is not parts_of(b)[2]
+            or len({parts_of(a)[1], parts_of(b)[1]} - {()}) > 1
+        ):
             return None
         return tuple_type(fields, *parts_of(a if isinstance(a, Shaped) else b))
     return fallback(strengthen(a), strengthen(b))

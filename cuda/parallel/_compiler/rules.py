@@ -32,6 +32,9 @@ IMMUTABLE = {
 }
 # On a sub-array these work item by item.
 ELEMENTWISE = {*IMMUTABLE.values(), *COMPARISONS, operator.neg, operator.pos, operator.invert, abs, np.where, np.clip}
+WIDENING = {*IMMUTABLE.values(), operator.neg, divmod} - {*BITWISE}
+MAY_FILL_64_BITS = (operator.mul, operator.lshift)
+GIVE_PYTHON_INTEGERS = (int, round, math.floor, math.ceil, math.trunc)
 
 
 def is_ours(value: Any) -> bool:
@@ -55,6 +58,8 @@ def applies(function_type: Any, argument_types: Any, has_keywords: bool) -> bool
         return True
     if has_keywords or not isinstance(function_type, nb.Function):
         return False
+    if any(isinstance(argument, nb.Array) for argument in argument_types):
+        return any(form_of(argument) == "array" for argument in argument_types)
     on_tuples = _callee(function_type) in ELEMENTWISE | IMMUTABLE.keys() or isinstance(_callee(function_type), np.ufunc)
     return all(scalar_of(argument) or (on_tuples and form_of(argument)) for argument in argument_types)
 
@@ -68,7 +73,7 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
             return call(g, callee, positional + arguments, {k: v for k, v in named.items() if k} | keywords)
         if form_of(function.type) == "function":
             return g.target.frontend.call_closure(g, function, arguments, keywords)
-        if form_of(function.type) == "record" and "__call__" in function.type.names:
+        if form_of(function.type) == "object" and "__call__" in function.type.names:
             return call(g, containers.attribute(g, function, "__call__"), arguments, keywords)
         if not isinstance(function.type, Fixed | nb.Callable):
             raise Unsupported(f"{show(function.type)} is not a function")
@@ -92,61 +97,67 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
     forms = {form_of(argument.type) for argument in arguments}
     if ("array" in forms and function in ELEMENTWISE) or (isinstance(function, np.ufunc) and forms != {None}):
         return containers.elementwise(g, function, arguments)
+    if function is np.clip and len(arguments) == 3 and nb.none in (arguments[1].type, arguments[2].type):
+        x, low, high = arguments
+        return g.call(np.minimum, x, high) if low.type == nb.none else g.call(np.maximum, x, low)
     if all(scalar_of(argument.type) for argument in arguments):
         return _arithmetic(g, function, arguments)
     return g.native(function, *arguments)
 
 
 def _arithmetic(g: Emitter, function: Any, arguments: list[Value]) -> Value:
-    if function in functions.REPLACEMENTS:
-        return g.call(functions.REPLACEMENTS[function], *arguments)
     scalars: list[Any] = [scalar_of(argument.type) for argument in arguments]
     if not scalars or isinstance(function, nb.NumberClass) or function in (range, slice):
         return g.native(function, *arguments)
     common = functools.reduce(_promotion.promote, scalars)
-    if function in (operator.pow, pow, math.pow) and len(arguments) == 2:
-        exponent = getattr(arguments[1].type, "literal_value", 0)
-        if function is not math.pow and exponent in range(2, 9):
-            return functools.reduce(operator.mul, [arguments[0]] * exponent)
+    special = functions.FOR_COMPLEX if common.kind == "c" else functions.FOR_INTEGERS if common.kind != "f" else {}
+    if function in (operator.pow, pow) and (power := _literal_power(g, arguments, common)) is not None:
+        return power
+    if function is math.log and len(arguments) == 2:
+        return g.call(functions.log_in_base, *arguments)
     if function in COMPARISONS[:4] and common.kind == "c":
         return g.call(functions.compare_complex, g.constant(function), *(g.convert(a, common) for a in arguments))
     if function in COMPARISONS and {types.strong(scalar) for scalar in scalars} == {types.INT64, types.UINT64}:
         return _compare_mixed(g, function, arguments, scalars)
 
-    operands = _operand_type(function, scalars, common)
-    if operands:
-        keep = function in TAKE_AN_INTEGER_SECOND
-        arguments = [a if keep and position else g.convert(a, operands) for position, a in enumerate(arguments)]
-    result = g.native(function, *arguments)
+    if replacement := special.get(function) or functions.REPLACEMENTS.get(function):
+        result = g.call(replacement, *arguments)
+    else:
+        if operands := _operand_type(function, common):
+            keep = function in TAKE_AN_INTEGER_SECOND
+            arguments = [a if keep and position else g.convert(a, operands) for position, a in enumerate(arguments)]
+        result = g.native(function, *arguments)
     returned = scalar_of(result.type)
     if returned is None or returned.kind == "b":
         return result
-    if common.weak:
-        return g.cast(
-            result,
-            next(numba_type for weak, numba_type in WEAK.items() if weak.kind == returned.kind.replace("u", "i")),
-        )
+    if common.weak or (function in GIVE_PYTHON_INTEGERS and returned == types.INT64):
+        return g.cast(result, next(WEAK[weak] for weak in WEAK if weak.kind == returned.kind.replace("u", "i")))
     if function in BITWISE and not any(scalar.weak for scalar in scalars):
         return g.convert(result, common)  # exact, so the bitwise or of bytes can stay a byte
-    if (
-        types.alignment(common) == 4
-        and common.kind in "fc"
-        and returned.kind in "fc"
-        and function not in (float, complex)
-    ):
+    is_single = types.alignment(common) == 4 and common.kind in "fc"
+    if is_single and returned.kind in "fc" and function not in (float, complex):
         return g.cast(result, to_numba(types.SCALARS["float32" if returned.kind == "f" else "complex64"]))
     return result
 
 
-def _operand_type(function: Any, scalars: list[types.Scalar], common: types.Scalar) -> types.Scalar | None:
+def _literal_power(g: Emitter, arguments: list[Value], common: types.Scalar) -> Value | None:
+    exponent = getattr(arguments[-1].type, "literal_value", 0)
+    if exponent in range(2, 9):
+        return functools.reduce(operator.mul, [arguments[0]] * exponent)
+    return g.call(pow, arguments[0], float(exponent)) if exponent < 0 and common == types.WEAK_INT else None
+
+
+def _operand_type(function: Any, common: types.Scalar) -> types.Scalar | None:
     """What to convert all operands to, where Numba's own choice is not NumPy's or would surprise."""
     if common.kind in "fc":
         return types.strong(common)
-    if function is operator.sub and common.kind == "u" and common.size < 8:
-        return types.INT64  # Numba widens to uint64, where a small negative difference becomes huge
-    if common == types.UINT64 or (common.weak and function is operator.truediv):
-        return types.strong(common)
-    return types.FLOAT64 if getattr(function, "__module__", "") == "math" else None
+    is_for_floats = isinstance(function, np.ufunc) and not any(loop[0] in "?bBlL" for loop in function.types)
+    if is_for_floats or getattr(function, "__module__", "") == "math":
+        return types.FLOAT64
+    if common == types.UINT64 or (common.size == 4 and common.kind == "u" and function in MAY_FILL_64_BITS):
+        return types.UINT64
+    # Numba widens unsigned integers to uint64, where a small negative difference becomes huge.
+    return types.INT64 if common.kind != "b" and function in WIDENING else None
 
 
 def _compare_mixed(g: Emitter, function: Any, arguments: list[Value], scalars: list[types.Scalar]) -> Value:

@@ -107,6 +107,8 @@ class Target:
 
     def resolve(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> tuple[Any, Any]:
         """Numba's own type and signature for a call."""
+        if any(numba_types.form_of(argument) in ("object", "dict") for argument in arguments):
+            raise Unsupported("a captured object can be used only by its attributes, and a dict only by literal keys")
         try:
             known = function if isinstance(function, nb.Type | str) else self.numba_typing.resolve_value_type(function)
             if signature := self.numba_typing.resolve_function_type(known, tuple(arguments), keywords):

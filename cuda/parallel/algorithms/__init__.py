@@ -1,10 +1,44 @@
 """Each algorithm as one call, and as a plan (`name_into`) that runs without allocating."""
 
 from ._argreduce import argmax, argmax_into, argmin, argmin_into
-from ._by_key import reduce_by_key, reduce_by_key_into, run_length_encode, run_length_encode_into, scan_by_key, scan_by_key_into, unique_by_key, unique_by_key_into
+from ._by_key import (
+    reduce_by_key,
+    reduce_by_key_into,
+    run_length_encode,
+    run_length_encode_into,
+    scan_by_key,
+    scan_by_key_into,
+    unique_by_key,
+    unique_by_key_into,
+)
 from ._reduce import reduce, reduce_into
 from ._scan import exclusive_scan, exclusive_scan_into, inclusive_scan, inclusive_scan_into
 from ._select import partition, partition_into, select, select_into
 from ._transform import transform, transform_into
 
-__all__ = ['argmax', 'argmax_into', 'argmin', 'argmin_into', 'exclusive_scan', 'exclusive_scan_into', 'inclusive_scan', 'inclusive_scan_into', 'partition', 'partition_into', 'reduce', 'reduce_by_key', 'reduce_by_key_into', 'reduce_into', 'run_length_encode', 'run_length_encode_into', 'scan_by_key', 'scan_by_key_into', 'select', 'select_into', 'transform', 'transform_into', 'unique_by_key', 'unique_by_key_into']
+__all__ = [
+    "argmax",
+    "argmax_into",
+    "argmin",
+    "argmin_into",
+    "exclusive_scan",
+    "exclusive_scan_into",
+    "inclusive_scan",
+    "inclusive_scan_into",
+    "partition",
+    "partition_into",
+    "reduce",
+    "reduce_by_key",
+    "reduce_by_key_into",
+    "reduce_into",
+    "run_length_encode",
+    "run_length_encode_into",
+    "scan_by_key",
+    "scan_by_key_into",
+    "select",
+    "select_into",
+    "transform",
+    "transform_into",
+    "unique_by_key",
+    "unique_by_key_into",
+]

@@ -67,7 +67,9 @@ def _setup(
     value = types.Compound("tuple", (types.strong(x.type), types.INT64))
     # Columns are read fastest out of order, which costs a comparison of the indices.
     commutative = groups.algorithm == "column_reduce"
-    return ArgReduction(**parts, value=value, largest=largest, absolute=bool(absolute), commutative=commutative), groups.sizes
+    return ArgReduction(
+        **parts, value=value, largest=largest, absolute=bool(absolute), commutative=commutative
+    ), groups.sizes
 
 
 _argmin, _argmax = (one_call(name, _setup, "x out offsets") for name in ("argmin", "argmax"))
@@ -92,7 +94,9 @@ def argmin(
     >>> par.argmin(np.array([8, 3, 5, 1]), offsets=np.array([0, 3, 3, 4]))
     array([ 1, -1,  0])
     """
-    return _argmin.call(stream, out, num_items, (False, axis, keepdims, num_segments, absolute), None, None, x, out, offsets)
+    return _argmin.call(
+        stream, out, num_items, (False, axis, keepdims, num_segments, absolute), None, None, x, out, offsets
+    )
 
 
 def argmax(
@@ -112,14 +116,22 @@ def argmax(
     >>> par.argmax(np.array([[1, 9], [7, 7]]), axis=1)
     array([1, 0])
     """
-    return _argmax.call(stream, out, num_items, (True, axis, keepdims, num_segments, absolute), None, None, x, out, offsets)
+    return _argmax.call(
+        stream, out, num_items, (True, axis, keepdims, num_segments, absolute), None, None, x, out, offsets
+    )
 
 
 class ArgminPlan(Plan):
     name, setup, labels = "argmin", _setup, ["d_in", "d_out", "offsets"]
 
     def __call__(
-        self, temp_storage: Any, d_in: Any, d_out: Any, num_items: int | None = None, stream: Any = None, offsets: Any = None
+        self,
+        temp_storage: Any,
+        d_in: Any,
+        d_out: Any,
+        num_items: int | None = None,
+        stream: Any = None,
+        offsets: Any = None,
     ) -> int:
         return self._run(temp_storage, stream, num_items, None, d_in, d_out, offsets)
 
@@ -128,7 +140,9 @@ class ArgmaxPlan(ArgminPlan):
     name = "argmax"
 
 
-def _options(axis: Any = None, keepdims: bool = False, num_segments: Any = None, absolute: bool = False) -> tuple[Any, ...]:
+def _options(
+    axis: Any = None, keepdims: bool = False, num_segments: Any = None, absolute: bool = False
+) -> tuple[Any, ...]:
     return axis, keepdims, num_segments, absolute
 
 

@@ -18,7 +18,8 @@ from ..iterators import ConstantIterator
 from . import _compacting as compacting
 from . import _scan_loops as loops
 from ._folding import Fold
-from ._scan import BY_FLAGS, TOTALS_ONLY, Scan, scan_mode
+from ._groups import arrays_in
+from ._scan import BY_FLAGS, Scan, scan_mode
 from ._select import Selection
 
 if TYPE_CHECKING:
@@ -51,13 +52,17 @@ class KeyedScan(Keyed, Scan):
 
 
 class KeyedReduction(KeyedScan):
-    functions = ("load", "combine", "flag", "keep", "finish", "count")  # type: ignore[assignment]
+    algorithm = "select"
+    functions = ("load", "combine", "flag", "pick", "keep", "finish", "count")  # type: ignore[assignment]
     compacts = True
     keys_out: Node
     counts: Node
 
-    def keep(self, g: Emitter, part: Value, position: Value, index: Value) -> None:
-        self.keys_out.store(g, position, self.input.node.children[0].load(g, index))
+    def pick(self, g: Emitter, index: Value) -> Value:
+        return g.convert(self.input.node.children[0].load(g, index), self.kept)
+
+    def keep(self, g: Emitter, part: Value, position: Value, key: Value) -> None:
+        self.keys_out.store(g, position, key)
 
     def count(self, g: Emitter, part: Value, count: Value) -> None:
         self.counts.store(g, part, count)
@@ -101,14 +106,13 @@ def _set_up_scan(
     fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
     shape, count = _items(call, keys, x, num_items)
-    of_keys = [array for array in call.arrays if array.name.startswith(keys.name)]
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
     fold.check_init(())
     out = fold.output(out, (count,))
     parts = fold.parts(count, commutative, fastmath)
     parts |= {"input": call.port(_zip(call, keys, fold.source), shape), "init": fold.bind_init(())}
     output = call.port(out, call.check_shape(out, shape, count))
-    for array in of_keys:
+    for array in arrays_in(keys):
         array.walked = None  # a tile reads the key before its first, so the keys cannot be overwritten
     return KeyedScan(**parts, output=output, mode=scan_mode(fold, bool(exclusive)) | BY_FLAGS), Sizes(count)
 
@@ -137,12 +141,13 @@ def _set_up_reduction(
     counts = call.count_output(counts, ())
     kernel = KeyedReduction(
         **fold.parts(count, commutative, fastmath),
-        input=compacting.bind_input(call, _zip(call, keys, fold.source), shape),
+        kept=types.strong(keys.type),
+        input=call.port(_zip(call, keys, fold.source), shape),
         init=fold.bind_init(()),
         keys_out=compacting.bind_output(call, keys_out, count),
         out=compacting.bind_output(call, out, count),
         counts=compacting.bind_counts(call, counts, 1),
-        mode=BY_FLAGS | TOTALS_ONLY,
+        mode=BY_FLAGS,
     )
     return kernel, Sizes(count)
 
@@ -155,10 +160,13 @@ def _set_up_unique(
     pairs = zip(compacting.split_output(out, 2), (keys, x), strict=True)
     outputs = [compacting.item_output(call, part, source, count) for part, source in pairs]
     counts = call.count_output(counts, ())
-    source = compacting.bind_input(call, _zip(call, keys, x), shape)
+    source = call.port(_zip(call, keys, x), shape)
     both = _zip(call, *(compacting.bind_output(call, part, count) for part in outputs))
     both.key = tuple(part.key for part in outputs)
-    return Unique(input=source, outputs=(both,), counts=compacting.bind_counts(call, counts, 1), in_place=True), Sizes(count)
+    types.check_value(kept := types.strong(source.node.type), "a key with its value")
+    return Unique(
+        kept=kept, input=source, outputs=(both,), counts=compacting.bind_counts(call, counts, 1), in_place=True
+    ), Sizes(count)
 
 
 _scan = one_call("scan_by_key", _set_up_scan, "keys x out op map finish")
@@ -189,7 +197,9 @@ def scan_by_key(
     >>> par.scan_by_key(np.array([7, 7, 2, 7]), np.array([1, 2, 3, 4]), np.add)
     array([1, 3, 3, 4])
     """
-    return _scan.call(stream, out, num_items, (exclusive, dtype, commutative, fastmath), None, init, keys, x, out, op, map, finish)
+    return _scan.call(
+        stream, out, num_items, (exclusive, dtype, commutative, fastmath), None, init, keys, x, out, op, map, finish
+    )
 
 
 def reduce_by_key(
@@ -235,7 +245,9 @@ def run_length_encode(x: Any, *, out: Any = None, num_items: int | None = None, 
     >>> par.run_length_encode(np.array([7, 7, 2, 7]))
     (array([7, 2, 7]), array([2, 1, 1]))
     """
-    result, (count,) = _encode.call(stream, out, num_items, (None, True, False), None, None, x, _ONES, out, None, np.add, None, None)
+    result, (count,) = _encode.call(
+        stream, out, num_items, (None, True, False), None, None, x, _ONES, out, None, np.add, None, None
+    )
     return compacting.trim(result, count, out is None and stream is None)
 
 
@@ -243,7 +255,14 @@ class ScanByKeyPlan(Plan):
     name, setup, labels = "scan_by_key", _set_up_scan, ["d_keys", "d_in", "d_out", "op", "map", "finish"]
 
     def __call__(
-        self, temp_storage: Any, d_keys: Any, d_in: Any, d_out: Any, num_items: int | None = None, h_init: Any = None, stream: Any = None
+        self,
+        temp_storage: Any,
+        d_keys: Any,
+        d_in: Any,
+        d_out: Any,
+        num_items: int | None = None,
+        h_init: Any = None,
+        stream: Any = None,
     ) -> int:
         return self._run(temp_storage, stream, num_items, h_init, d_keys, d_in, d_out)
 
@@ -276,7 +295,14 @@ class RunLengthEncodePlan(Plan):
     labels = ["d_in", "ones", "(d_values, d_counts)", "d_count", "op", "map", "finish"]  # noqa: RUF012
 
     def __call__(
-        self, temp_storage: Any, d_in: Any, d_values: Any, d_counts: Any, d_count: Any, num_items: int | None = None, stream: Any = None
+        self,
+        temp_storage: Any,
+        d_in: Any,
+        d_values: Any,
+        d_counts: Any,
+        d_count: Any,
+        num_items: int | None = None,
+        stream: Any = None,
     ) -> int:
         return self._run(temp_storage, stream, num_items, None, d_in, _ONES, (d_values, d_counts), d_count)
 
@@ -318,7 +344,9 @@ def reduce_by_key_into(
     commutative: bool = False,
     fastmath: bool = False,
 ) -> ReduceByKeyPlan:
-    """Plans `reduce_by_key`. Call it as `plan(temp_storage, d_keys, d_in, d_keys_out, d_out, d_count, num_items, h_init)`.
+    """Plans `reduce_by_key`.
+
+    Call it as `plan(temp_storage, d_keys, d_in, d_keys_out, d_out, d_count, num_items, h_init)`.
 
     >>> arrays = np.array([7, 7, 2]), np.array([1, 2, 3]), np.zeros(3, int), np.zeros(3, int), np.zeros(1, int)
     >>> plan = par.reduce_by_key_into(*arrays, np.add)
@@ -326,7 +354,9 @@ def reduce_by_key_into(
     >>> arrays[2:]
     (array([7, 2, 0]), array([3, 3, 0]), array([2]))
     """
-    return ReduceByKeyPlan((dtype, commutative, fastmath), h_init, (d_keys, d_in, (d_keys_out, d_out), d_count), (op, map, finish))
+    return ReduceByKeyPlan(
+        (dtype, commutative, fastmath), h_init, (d_keys, d_in, (d_keys_out, d_out), d_count), (op, map, finish)
+    )
 
 
 def unique_by_key_into(d_keys: Any, d_in: Any, d_keys_out: Any, d_out: Any, d_count: Any) -> UniqueByKeyPlan:
@@ -350,4 +380,6 @@ def run_length_encode_into(d_in: Any, d_values: Any, d_counts: Any, d_count: Any
     >>> arrays[1:]
     (array([7, 2, 0]), array([2, 1, 0]), array([2]))
     """
-    return RunLengthEncodePlan((None, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None))
+    return RunLengthEncodePlan(
+        (None, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None)
+    )

@@ -7,8 +7,6 @@ from typing import Any
 
 from .. import _types as types
 from .._call import Call
-from .._kernel import Port
-from .._layout import Shape
 from .._nodes import Group, Node
 from .._storage import Array
 
@@ -33,15 +31,6 @@ def bind_counts(call: Call, counts: Node, parts: int) -> Node:
     return call.bind(counts, shape)
 
 
-def bind_input(call: Call, source: Node, shape: Shape) -> Port:
-    port = call.port(source, shape)
-    # An output can overwrite only an array that the kernel holds in registers by then.
-    for array in call.arrays:
-        if not array.written and getattr(array, "leaf", None) is None:
-            array.walked = None
-    return port
-
-
 def split_output(out: Node | None, parts: int) -> tuple[Node | None, ...]:
     if out is None:
         return (None,) * parts
@@ -63,6 +52,10 @@ def trim(result: Any, count: int, may_copy: bool) -> Any:
         return getattr(type(result), "_make", tuple)([trim(part, count, may_copy) for part in result])
     kept = result[:count]
     # A view of a small part would keep the whole buffer alive.
-    if may_copy and count < result.shape[0] // 4 and (copy := getattr(kept, "clone", None) or getattr(kept, "copy", None)):
+    if (
+        may_copy
+        and count < result.shape[0] // 4
+        and (copy := getattr(kept, "clone", None) or getattr(kept, "copy", None))
+    ):
         return copy()
     return kept

@@ -12,7 +12,6 @@ from .._call import Call
 from .._kernel import Kernel, staged
 from .._layout import Shape
 from .._nodes import Fixed, Map, Node, StoreMap, stored_type
-from .._storage import Array
 from .._types import Type
 from . import _reduce_loops as loops
 from ._groups import broadcasts
@@ -34,7 +33,7 @@ class Folding(Kernel):
     builtin: Builtin | None
     init: Node | None
     out: Node
-    may_be_empty = False
+    offsets: tuple[Node, ...] = ()
     sample_at: int | None  # where the state says which items to test the operator on, when debugging
 
     def combine(self, g: Emitter, a: Value, b: Value) -> Value:
@@ -65,7 +64,10 @@ class Folding(Kernel):
         if all(scalar.kind in "biu" for scalar in types.scalars(self.value)):
             return {"fold": loops.serial_fold}
         block = loops.fold_lanes if self.commutative else loops.fold_tree
-        return {"fold": loops.blocked_fold, "fold_block": block if types.slot_bytes(self.value) <= 32 else loops.serial_block}
+        return {
+            "fold": loops.blocked_fold,
+            "fold_block": block if types.slot_bytes(self.value) <= 32 else loops.serial_block,
+        }
 
     def finish(self, g: Emitter, group: Value, has_items: Value, total: Value) -> None:
         if self.init:
@@ -73,7 +75,7 @@ class Folding(Kernel):
             total = g.branch(has_items.differs(0), lambda: self.combine(g, start, total), lambda: start)
         elif self.builtin:
             total = g.select(has_items.differs(0), total, self.start(g, group))
-        elif self.may_be_empty:
+        elif self.offsets:
             g.check(has_items.differs(0), ValueError, "a segment is empty, and there is no initial value to give")
         self.out.store(g, group, total)
 
@@ -124,7 +126,12 @@ class Fold:
     def _returns(self, value: Type) -> Type:
         if self.builtin:
             parts = [Fixed(self.call, "op", function) for function in (_fieldwise, self.builtin.function)]
-            return self.call.returned(parts[0], parts[1].type, value, value)
+            returned = self.call.returned(parts[0], parts[1].type, value, value)
+            # Operators widen to int64, but NumPy sums and multiplies unsigned integers as uint64.
+            unsigned = types.UINT64 if self.call.library.has_unsigned_arithmetic else types.INT64
+            return _promotion.fieldwise(
+                lambda a, b: unsigned if (a.kind, b) == ("u", types.INT64) else b, value, returned, "op"
+            )
         return self.call.returned(self.op, value, value)
 
     def output(self, out: Node | None, shape: Shape) -> Node:

@@ -23,16 +23,13 @@ def broadcasts(shape: Shape, to: Shape) -> bool:
     return len(shape) <= len(to) and all(n in (1, m) for n, m in zip(shape[::-1], to[::-1], strict=False))
 
 
-def _strides(node: Node, shape: Shape) -> Shape | None:
-    """Those of the first array that has the whole shape."""
-    if isinstance(node, Array):
-        return node.strides if node.shape == shape else None
-    return next(filter(None, (_strides(child, shape) for child in node.children)), None)
+def arrays_in(node: Node) -> list[Array]:
+    return [node] if isinstance(node, Array) else [array for child in node.children for array in arrays_in(child)]
 
 
 def memory_order(node: Node, shape: Shape) -> tuple[list[int], bool]:
     """The axes by the falling strides of the first array, and whether that array runs backwards."""
-    if not (strides := _strides(node, shape)):
+    if not (strides := next((array.strides for array in arrays_in(node) if array.shape == shape), None)):
         return list(range(len(shape))), False
     return sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]) or -math.inf), max(strides) < 0
 
@@ -51,13 +48,19 @@ class Axes(NamedTuple):
         by_stride = memory_order(source, shape)[0]
         middle = list(along) if keeps_order else [axis for axis in by_stride if axis in along]
         fastest = max((by_stride.index(axis) for axis in along if shape[axis] > 1), default=len(shape))
-        outer, inner = ([axis for axis in part if axis not in along] for part in (by_stride[:fastest], by_stride[fastest:]))
+        outer, inner = (
+            [axis for axis in part if axis not in along] for part in (by_stride[:fastest], by_stride[fastest:])
+        )
         length, columns = (math.prod(shape[axis] for axis in part) for part in (middle, inner))
         groups = math.prod(shape[axis] for axis in outer) * columns
-        return cls(outer + middle + inner, along, length, Sizes(groups * length, groups, columns if groups * length else 1))
+        return cls(
+            outer + middle + inner, along, length, Sizes(groups * length, groups, columns if groups * length else 1)
+        )
 
     def group_shape(self, shape: Shape, keepdims: bool = False) -> Shape:
-        return tuple(1 if axis in self.along else n for axis, n in enumerate(shape) if keepdims or axis not in self.along)
+        return tuple(
+            1 if axis in self.along else n for axis, n in enumerate(shape) if keepdims or axis not in self.along
+        )
 
     def group_order(self, keepdims: bool = False) -> list[int]:
         kept = [axis for axis in self.order if keepdims or axis not in self.along]
@@ -107,6 +110,4 @@ def check_one_grouping(axis: Any, offsets: Node | None, num_items: Any, count: i
 
 
 def position(g: Emitter, offsets: Node, index: Value) -> Value:
-    """One that could overflow the kernel's arithmetic becomes -1."""
-    offset = g.convert(offsets.load(g, index), types.INT64)
-    return g.select(g.below(offset, 2**60), offset, -1) if offsets.type.size == 8 else offset
+    return g.convert(offsets.load(g, index), types.INT64)

@@ -10,6 +10,7 @@ from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
+from .._storage import HOST
 from . import _reduce_loops as loops
 from ._folding import Fold, Folding
 from ._groups import OFFSET_FAULTS, Axes, Segments, check_one_grouping, memory_order, position
@@ -26,12 +27,13 @@ LOOPS = {
 
 
 class Reduction(Folding):
-    offsets: tuple[Node, ...] = ()
     length_at: int  # along an axis: where the state holds a group's length, and then `inner`
 
     def __init__(self, algorithm: str, **parts: Any) -> None:
         is_whole = algorithm == "reduce"
-        super().__init__(algorithm=algorithm, loop=LOOPS[algorithm], any_length=is_whole, reads_before_writing=is_whole, **parts)
+        super().__init__(
+            algorithm=algorithm, loop=LOOPS[algorithm], any_length=is_whole, reads_before_writing=is_whole, **parts
+        )
         bounds = {"segmented_reduce": ("offset",), "range_reduce": ("offset", "end")}.get(algorithm, ())
         self.functions = ("load", "combine", "finish", *bounds)
 
@@ -80,11 +82,18 @@ class Grouping:
             self.algorithm = "range_reduce" if len(self.segments.parts) == 2 else "segmented_reduce"
             self.group_shape: Shape = (self.segments.total,)
             self.sizes, self.length = Sizes(self.count, self.segments.total), -1
-        elif self.axis is not None and (self.call.planned or len(Axes.of(self.x, self.shape, self.axis, True).along) < len(self.shape)):
+        elif self.axis is not None and (
+            self.call.planned or len(Axes.of(self.x, self.shape, self.axis, True).along) < len(self.shape)
+        ):
             axes = Axes.of(self.x, self.shape, self.axis, keeps_order)
-            self.algorithm = "column_reduce" if axes.sizes.inner > 1 else "segmented_reduce"
+            # A GPU thread can take a very short row whole, as it would a column.
+            is_short = 0 < axes.length <= 4 and axes.sizes.num_groups > 0 and self.call.device != HOST
+            self.algorithm = "column_reduce" if axes.sizes.inner > 1 or is_short else "segmented_reduce"
             self.order, self.sizes, self.length = axes.order, axes.sizes, axes.length
-            self.group_shape, self.group_order = axes.group_shape(self.shape, self.keepdims), axes.group_order(self.keepdims)
+            self.group_shape, self.group_order = (
+                axes.group_shape(self.shape, self.keepdims),
+                axes.group_order(self.keepdims),
+            )
             self.axes = axes
         else:
             self.algorithm, self.sizes = "reduce", Sizes(self.count)
@@ -97,10 +106,13 @@ class Grouping:
         out_shape = call.check_shape(out, self.group_shape)
         if out_shape != self.group_shape and self.group_order and self.group_order != sorted(self.group_order):
             raise ValueError(f"{out.name} has shape {out_shape}, but the result has shape {self.group_shape}")
-        parts = {"algorithm": self.algorithm, "input": call.port(source, self.shape, self.order, self.flipped)}
+        parts: dict[str, Any] = {
+            "algorithm": self.algorithm,
+            "input": call.port(source, self.shape, self.order, self.flipped),
+        }
         parts["out"] = call.bind(out, out_shape, self.group_order if out_shape == self.group_shape else None)
         if self.segments:
-            parts |= {"offsets": self.segments.bind(call), "may_be_empty": True}
+            parts["offsets"] = self.segments.bind(call)
         elif self.algorithm != "reduce":
             parts["length_at"] = call.keep(self.length, self.sizes.inner)
         return parts
@@ -189,7 +201,9 @@ class ReducePlan(Plan):
         offsets: Any = None,
     ) -> int:
         op, map_, finish = self._functions  # `_run`, written out: a call's time is a headline figure
-        return self._dispatcher.call(stream, None, num_items, (), temp_storage, h_init, d_in, d_out, offsets, op, map_, finish)
+        return self._dispatcher.call(
+            stream, None, num_items, (), temp_storage, h_init, d_in, d_out, offsets, op, map_, finish
+        )
 
 
 def reduce_into(

@@ -125,6 +125,8 @@ def _cut(k: Any, share: int, shares: int) -> tuple[int, int]:
     origin = k.offset(0)
     if share == 0 or share == shares:
         return (k.num_groups, k.offset(k.num_groups)) if share else (0, origin)
+    if not 0 <= origin <= k.offset(k.num_groups) <= k.num_items:
+        raise ValueError(BAD_OFFSETS)
     cut = (k.offset(k.num_groups) - origin + 4 * k.num_groups) // shares * share
     low, high = 0, k.num_groups
     while high - low > 1:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from .._algorithm import one_call
 from .._call import Call, integer
 from .._kernel import Kernel, Sizes, Stage
-from .._layout import Strided
 from .._nodes import Node
 from . import _reduce_loops
 from . import _scan_loops as loops
@@ -19,7 +18,7 @@ from ._reduce import ReducePlan
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
-HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, TOTALS_ONLY = 1, 2, 4, 8, 16  # cccl_mode
+HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS = 1, 2, 4, 8, 16  # cccl_mode
 
 
 class Scan(Folding):
@@ -27,9 +26,7 @@ class Scan(Folding):
 
     algorithm = "scan"
     in_place = True
-    offsets: tuple[Node, ...] = ()
     sizes_at: int | None = None  # where the state holds the number of items, the number of groups, and `inner`
-    rows: Strided  # along an axis: gives an item's place in its row
     mirrored = False  # reversed, but over the first items only, so that flipping the arrays will not do
     reverse = False
     init_by_group = False
@@ -48,7 +45,11 @@ class Scan(Folding):
         return OFFSET_FAULTS if self.offsets else {}
 
     def _size(self, g: Emitter, field: str) -> Value:
-        return g.call_size(field) if self.sizes_at is None else g.state_integer(self.sizes_at + 8 * Sizes._fields.index(field))
+        return (
+            g.call_size(field)
+            if self.sizes_at is None
+            else g.state_integer(self.sizes_at + 8 * Sizes._fields.index(field))
+        )
 
     def _place(self, g: Emitter, index: Value) -> Value:
         return self._size(g, "num_items") - 1 - index if self.mirrored else index
@@ -68,9 +69,6 @@ class Scan(Folding):
             return position(g, self.offsets[0], group)
         return items - position(g, self.offsets[0], groups - group)
 
-    def flag(self, g: Emitter, part: Value, index: Value) -> Value:
-        return self.rows.offset(g, index).equals(0)
-
     def initial(self, g: Emitter, index: Value) -> Value:
         if not self.init_by_group:
             return self.start(g, g.integer(0)) if self.mode & HAS_INIT else g.zero(self.value)
@@ -81,7 +79,10 @@ class Scan(Folding):
         return self.start(g, g.bisect(low, high, lambda group: self.offset(g, group + 1) > index, last=high - 1))
 
     def cpu_constants(self) -> dict[str, Any]:
-        return super().cpu_constants() | {"has_init": bool(self.mode & HAS_INIT), "exclusive": bool(self.mode & EXCLUSIVE)}
+        return super().cpu_constants() | {
+            "has_init": bool(self.mode & HAS_INIT),
+            "exclusive": bool(self.mode & EXCLUSIVE),
+        }
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         stages, slots = loops.three_stages(sizes.num_items)
@@ -152,12 +153,14 @@ def _setup(
     elif axes and sizes.inner > 1:
         parts["algorithm"] = "column_scan"
     elif axes:
-        parts["rows"], mode = Strided.of(call, [(2, 0), (max(axes.length, 2), int(axes.length > 1))]), mode | BY_FLAGS
+        mode |= BY_ROWS
         sizes = sizes if call.planned else sizes._replace(inner=0)  # only a plan may meet columns in a later call
     return Scan(**parts, mode=mode), sizes
 
 
-_inclusive, _exclusive = (one_call(f"{kind}_scan", _setup, "x out offsets op map finish") for kind in ("inclusive", "exclusive"))
+_inclusive, _exclusive = (
+    one_call(f"{kind}_scan", _setup, "x out offsets op map finish") for kind in ("inclusive", "exclusive")
+)
 
 
 def inclusive_scan(
@@ -220,7 +223,7 @@ def exclusive_scan(
 
 
 class InclusiveScanPlan(ReducePlan):
-    name, setup = "inclusive_scan", _setup
+    name, setup = "inclusive_scan", _setup  # type: ignore[assignment]
 
 
 class ExclusiveScanPlan(InclusiveScanPlan):
@@ -248,7 +251,9 @@ def _plan(
     return cls(options, h_init, (d_in, d_out, offsets), (op, map, finish))
 
 
-def inclusive_scan_into(d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any) -> InclusiveScanPlan:
+def inclusive_scan_into(
+    d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any
+) -> InclusiveScanPlan:
     """Plans `inclusive_scan`, with its keywords. Call it as `plan(temp_storage, d_in, d_out, num_items, h_init)`.
 
     >>> x = np.array([3, 1, 4])
@@ -260,7 +265,9 @@ def inclusive_scan_into(d_in: Any, d_out: Any, op: Any, h_init: Any = None, reve
     return _plan(InclusiveScanPlan, d_in, d_out, op, h_init, reverse, **options)
 
 
-def exclusive_scan_into(d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any) -> ExclusiveScanPlan:
+def exclusive_scan_into(
+    d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any
+) -> ExclusiveScanPlan:
     """Plans `exclusive_scan`, as `inclusive_scan_into` does `inclusive_scan`.
 
     >>> par.exclusive_scan_into(np.empty(0), np.empty(0), np.add, 0.0)

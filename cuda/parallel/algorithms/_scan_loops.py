@@ -11,7 +11,11 @@ from ._reduce_loops import BAD_OFFSETS, COLUMNS, chunk_start, count_chunks, stri
 
 def three_stages(num_items: int) -> tuple[list[Stage], int]:
     chunks = count_chunks(num_items)
-    return ([Stage(chunks, num_items), Stage(1, 0), Stage(chunks, num_items)], chunks) if chunks > 1 else ([Stage(1, num_items)], 0)
+    return (
+        ([Stage(chunks, num_items), Stage(1, 0), Stage(chunks, num_items)], chunks)
+        if chunks > 1
+        else ([Stage(1, num_items)], 0)
+    )
 
 
 def _bounds(k: Any, chunk: int) -> tuple[int, int]:
@@ -121,7 +125,7 @@ def total_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
         if k.flag(0, i):
             if group:
                 k.finish(group - 1, 1, total)
-            k.keep(0, group, i)
+            k.keep(0, group, k.pick(i))
             group, total = group + 1, item
         else:
             total = k.combine(total, item)
@@ -161,7 +165,7 @@ def _keep_flagged(k: Any, part: int, begin: int, end: int, position: int) -> int
         for bit in range(min(64, end - block)):
             flags |= k.flag(part, block + bit) << bit
         while flags:
-            k.keep(part, position, block + k.lowest_bit(flags))
+            k.keep(part, position, k.pick(block + k.lowest_bit(flags)))
             position, flags = position + 1, flags ^ 1 << k.lowest_bit(flags)
     return position
 

@@ -23,7 +23,7 @@ class Selection(Kernel):
 
     algorithm = "select"
     loop = staticmethod(loops.select)
-    functions = ("flag", "keep", "count")
+    functions = ("flag", "pick", "keep", "count")
     value = types.INT64
     compacts = True
     predicates: tuple[Node, ...]
@@ -41,8 +41,10 @@ class Selection(Kernel):
 
         return first_passed(0).equals(part if len(self.outputs) > 1 else 0)
 
-    def keep(self, g: Emitter, part: Value, position: Value, index: Value) -> None:
-        item = self.input.node.load(g, index)
+    def pick(self, g: Emitter, index: Value) -> Value:
+        return g.convert(self.input.node.load(g, index), self.kept)
+
+    def keep(self, g: Emitter, part: Value, position: Value, item: Value) -> None:
         for number, out in enumerate(self.outputs):
             with g.when(part.equals(number) | (len(self.outputs) == 1)):
                 out.store(g, position, item)
@@ -56,7 +58,14 @@ class Selection(Kernel):
 
 
 def _setup(
-    call: Call, init: None, x: Node, out: Node | None, counts: Node | None, functions: Node, num_items: Any, fastmath: Any
+    call: Call,
+    init: None,
+    x: Node,
+    out: Node | None,
+    counts: Node | None,
+    functions: Node,
+    num_items: Any,
+    fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
     shape, count = call.items(x, num_items)
     predicates = functions.children
@@ -72,7 +81,8 @@ def _setup(
     outputs = [compacting.item_output(call, part, x, count) for part in given]
     counts = call.count_output(counts, () if is_select else (len(outputs),))
     kernel = Selection(
-        input=compacting.bind_input(call, x, shape),
+        kept=types.strong(x.type),
+        input=call.port(x, shape),
         predicates=tuple(map(call.bind, predicates)),
         outputs=tuple(compacting.bind_output(call, part, count) for part in outputs),
         counts=compacting.bind_counts(call, counts, len(outputs)),
@@ -86,7 +96,9 @@ def _setup(
 _select, _partition = (one_call(name, _setup, "x out count pred") for name in ("select", "partition"))
 
 
-def select(x: Any, pred: Any, *, out: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None) -> Any:
+def select(
+    x: Any, pred: Any, *, out: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None
+) -> Any:
     """The items for which `pred` is true, in C order. NumPy writes this `x[pred(x)]`.
 
     It waits for the GPU, to learn the result's length. `out` needs room for all items, and comes back cut to length.
@@ -98,27 +110,35 @@ def select(x: Any, pred: Any, *, out: Any = None, num_items: int | None = None, 
     return compacting.trim(result, count, out is None and stream is None)
 
 
-def partition(x: Any, *preds: Any, out: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None) -> Any:
+def partition(
+    x: Any, *preds: Any, out: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None
+) -> Any:
     """Splits the items, keeping their order: one part for each predicate that is the first to pass them, then the rest.
 
     >>> par.partition(np.array([3, -1, 0, 4]), lambda x: x < 0, lambda x: x == 0)
     (array([-1]), array([0]), array([3, 4]))
     """
     parts, counts = _partition.call(stream, out, num_items, (fastmath,), None, None, x, out, None, preds)
-    return tuple(compacting.trim(part, count, out is None and stream is None) for part, count in zip(parts, counts, strict=True))
+    return tuple(
+        compacting.trim(part, count, out is None and stream is None) for part, count in zip(parts, counts, strict=True)
+    )
 
 
 class SelectPlan(Plan):
     name, setup, labels = "select", _setup, ["d_in", "d_out", "d_count", "pred"]
 
-    def __call__(self, temp_storage: Any, d_in: Any, d_out: Any, d_count: Any, num_items: int | None = None, stream: Any = None) -> int:
+    def __call__(
+        self, temp_storage: Any, d_in: Any, d_out: Any, d_count: Any, num_items: int | None = None, stream: Any = None
+    ) -> int:
         return self._run(temp_storage, stream, num_items, None, d_in, d_out, d_count)
 
 
 class PartitionPlan(Plan):
     name, setup, labels = "partition", _setup, ["d_in", "d_out", "d_counts", "preds"]
 
-    def __call__(self, temp_storage: Any, d_in: Any, *arguments: Any, num_items: int | None = None, stream: Any = None) -> int:
+    def __call__(
+        self, temp_storage: Any, d_in: Any, *arguments: Any, num_items: int | None = None, stream: Any = None
+    ) -> int:
         parts = len(self._functions[0]) + 1
         if len(arguments) == parts + 2:
             num_items = arguments[-1]

@@ -40,13 +40,14 @@ typedef enum {
   CCCL_EXCLUSIVE = 2,
   CCCL_BY_FLAGS = 4,    /* a group begins wherever cccl_flag says */
   CCCL_BY_OFFSETS = 8,  /* or at each cccl_offset */
-  CCCL_TOTALS_ONLY = 16 /* store one result a group, as reduce_by_key does */
+  CCCL_BY_ROWS = 16     /* or every num_items / num_groups items */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
 typedef struct {
   int32_t address_at; /* where in the state the address of item 0 lies; -1 if the operators address it */
   int32_t step;       /* the size of an item; negative if the array runs backwards */
+  int32_t align;      /* a power of two that divides every item's address */
   int32_t hint;       /* a cccl_hint */
 } cccl_leaf;
 
@@ -61,6 +62,7 @@ typedef struct {
   int32_t state_bytes; /* a multiple of 8 */
   int32_t wide_words;  /* a value is this many 64-bit words... */
   int32_t words;       /* ...followed by this many 32-bit words */
+  int32_t kept_words;  /* the size of what a selection keeps, in 32-bit words */
   int32_t commutative;
   int32_t mode;        /* cccl_mode bits, for the scans */
   int32_t fastmath;
@@ -104,7 +106,7 @@ CCCL_ALGORITHM(range_reduce)     /* num_groups ranges, each from its cccl_offset
 CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_items / num_groups, inner) */
 CCCL_ALGORITHM(scan)
 CCCL_ALGORITHM(column_scan)
-CCCL_ALGORITHM(select)           /* into num_groups parts */
+CCCL_ALGORITHM(select)           /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
 
 /* The kernel's source and its machine code, valid until the program's cleanup. */
 CCCL_API cccl_status cccl_program_code(const cccl_program*, cccl_bytes* source, cccl_bytes* cubin);
