@@ -164,6 +164,14 @@ def _keep_flagged(k: Any, part: int, begin: int, end: int, position: int) -> int
         flags = 0
         for bit in range(min(64, end - block)):
             flags |= k.flag(part, block + bit) << bit
+        if (~flags & (~flags - 1)) & ((~flags & (~flags - 1)) - 1) == 0:  # at most two are dropped
+            start, gaps = block, ~flags
+            while start < block + 64:
+                stop = block + (k.lowest_bit(gaps) if gaps else 64)
+                for i in range(start, stop):
+                    k.keep(part, position + i - start, k.pick(i))
+                position, start, gaps = position + stop - start, stop + 1, gaps & (gaps - 1)
+            continue
         while flags:
             k.keep(part, position, k.pick(block + k.lowest_bit(flags)))
             position, flags = position + 1, flags ^ 1 << k.lowest_bit(flags)
