@@ -223,3 +223,11 @@ def test_argmin_by_segment(on, rng, name):
     assert_equal(par.argmin(on(x), offsets=on(offsets)), expected)
     absolute = par.argmin(on(x), offsets=(on(offsets[:-1]), on(offsets[1:])), absolute=True)
     assert_equal(absolute, np.where(expected < 0, -1, expected + offsets[:-1]))
+
+
+def test_keepdims_of_one_axis_and_a_narrow_identity(on):
+    x = on(np.arange(1, 7))
+    assert_equal((par.reduce(x, np.add, keepdims=True), par.argmax(x, axis=0, keepdims=True)), ([21], [5]))
+    assert_equal(par.reduce(x, np.minimum, offsets=on([0, 0, 2]), out=on([0, 0], np.int16)), [32767, 1])
+    with pytest.raises(TypeError, match="a plan allocates nothing"):
+        par.reduce_into(x, None, np.add)

@@ -169,3 +169,16 @@ def test_cuda_graphs(gpu):
                 x.fill(k)
                 graph.launch(stream)
                 assert host(result) == expected(k)
+
+
+def test_items_outside_the_segments_keep_their_bits(on):
+    x = on([2**60 + 1, 1, 2, 2**60 + 1])
+    par.inclusive_scan(x, np.add, offsets=on([1, 3]), dtype=np.int32, finish=lambda total: -total, out=x)
+    assert_equal(x, [2**60 + 1, -1, -3, 2**60 + 1])
+
+
+def test_an_iterator_of_initial_values(on):
+    assert_equal(
+        par.inclusive_scan(on([[1, 2], [3, 4]]), np.add, par.CountingIterator(100, 100), axis=1),
+        [[101, 103], [203, 207]],
+    )

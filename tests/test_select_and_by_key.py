@@ -88,6 +88,8 @@ def test_two_phase(on):
     on.run(par.scan_by_key_into(keys, x, x, np.add), keys, x, x, None)
     assert_equal(x, [1, 3, 3, 7])
     with pytest.raises(ValueError, match="overlaps keys"):
+        par.unique_by_key(keys, x, out=(out, keys))
+    with pytest.raises(ValueError, match="overlaps keys"):
         par.scan_by_key(keys, x, np.add, out=keys)
     with pytest.raises(ValueError, match=r"keys has shape \(4,\), but x has shape \(3,\)"):
         par.reduce_by_key(keys, x[:3], np.add)

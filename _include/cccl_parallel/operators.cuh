@@ -25,6 +25,9 @@ __device__ int cccl_end(const void* state, long long group, long long* position)
 // The initial value of the group that begins at item `index` of a scan.
 __device__ int cccl_initial(const void* state, long long index, void* value);
 
+// Copies an item that lies outside all of a scan's segments to the output.
+__device__ int cccl_copy(const void* state, long long index);
+
 // Whether an item begins a group, or belongs in a part of a selection. `before` are the leaves of the item before it.
 __device__ int cccl_flag(const void* state, long long part, long long index, const void* const* leaves,
                          const void* const* before, long long* flag);
@@ -33,6 +36,14 @@ __device__ int cccl_flag(const void* state, long long part, long long index, con
 __device__ int cccl_pick(const void* state, long long index, const void* const* leaves, void* kept);
 __device__ int cccl_keep(const void* state, long long part, long long position, const void* kept);
 __device__ int cccl_count(const void* state, long long part, long long count);
+
+// The order of a sort: one limb of a value's rank (see ranks.cuh), or a comparison.
+__device__ int cccl_rank(const void* state, const void* value, long long limb, long long* rank);
+__device__ int cccl_less(const void* state, const void* left, const void* right, long long* is_less);
+
+// What an item carries through a sort, and storing both. `group` begins at `start`, and is -1 outside all groups.
+__device__ int cccl_carry(const void* state, long long index, void* kept);
+__device__ int cccl_place(const void* state, long long group, long long start, long long position, const void* value, const void* kept);
 }
 
 namespace cccl {

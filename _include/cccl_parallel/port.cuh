@@ -189,6 +189,12 @@ struct Port {
     if (first < end) (Leaves::prefetch(state, first, min(end - first, i64(most))), ...);
   }
 
+  template <class T, int Which>
+  static CCCL_INLINE T* base(const State& state) {
+    char* const addresses[] = {Leaves::address(state, 0)..., nullptr, nullptr};
+    return reinterpret_cast<T*>(addresses[Which]);
+  }
+
   // One item, straight from memory.
   static CCCL_INLINE Value item(Thread& thread, i64 index) {
     const void* leaves[] = {Leaves::address(thread.state, index)..., nullptr};

@@ -1,6 +1,6 @@
 // Scans in one pass: whole, by rows, or in groups that flags or offsets mark.
 //
-// A head is an item that begins a group. Items past the end count as heads, which keeps them from the operator.
+// A head is an item that begins a group. Items past the end, or outside all segments, count as heads, which keeps them from the operator.
 #pragma once
 
 #include "carry.cuh"
@@ -52,7 +52,7 @@ struct Items {
   Thread& thread;
   i64 first;
   Input::Run<run> loaded[rows];
-  unsigned valid, heads, grouped;
+  unsigned valid, heads;
 
   CCCL_INLINE i64 index(int r) const { return first + r * row_items; }
   static CCCL_INLINE bool has(unsigned mask, int r, int k) { return mask >> (r * run + k) & 1; }
@@ -66,7 +66,7 @@ struct Items {
     return mask;
   }
 
-  CCCL_INLINE bool begins_group(int r, int k) const { return (is_grouped || r + k == 0) && has(heads & grouped, r, k); }
+  CCCL_INLINE bool begins_group(int r, int k) const { return (is_grouped || r + k == 0) && has(heads & valid, r, k); }
 
   CCCL_INLINE Value initial(int r, int k) {
     Value value{};
@@ -89,9 +89,9 @@ struct Items {
     for (int k = 0; k < run; ++k) {
       const Value earlier = total;
       results[k] = total = step(total, r, k, false);
-      if (mode & exclusive && has(grouped, r, k)) results[k] = begins_group(r, k) ? initial(r, k) : earlier;
+      if (mode & exclusive) results[k] = begins_group(r, k) ? initial(r, k) : earlier;
     }
-    if (has(valid, r, run - 1) && Output::Run<run>::aligned(thread.state)) {
+    if (of_row(valid, r) == low_bits(run) && Output::Run<run>::aligned(thread.state)) {
       Output::Run<run> stored{};
 #pragma unroll
       for (int k = 0; k < run; ++k) stored.set_item(thread, index(r), k, results[k]);
@@ -134,12 +134,17 @@ CCCL_KERNEL(cccl_scan) {
   if (threadIdx.x == 0 && launch.split.ahead) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
   Items items{thread, begin + in_tile};
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
-  items.grouped = items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
+  items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
   items.heads = items.first == 0;
   if constexpr (mode & by_offsets) {
     const i64 low = thread.offset(0), high = thread.offset(launch.num_groups);
     mark_offsets(thread, begin, marks);
-    if (low > begin || high < begin + tile_items) items.grouped &= items.before(high) & ~items.before(low);
+    if (low > begin || high < begin + tile_items) {
+      items.valid &= items.before(high) & ~items.before(low);
+#pragma unroll 1
+      for (i64 i = begin + threadIdx.x; i < min(begin + tile_items, launch.num_items); i += threads)
+        if (i < low || i >= high) thread.note(cccl_copy(&state, i));
+    }
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
       const int at = in_tile + r * row_items;
@@ -154,7 +159,7 @@ CCCL_KERNEL(cccl_scan) {
       for (int k = 0; k < run; ++k)
         if (items.has(items.valid, r, k)) items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
   }
-  items.heads |= ~items.grouped;
+  items.heads |= ~items.valid;
 
   // Scan the runs' totals within the warp. `reached` marks the rows that no head in the warp cuts off from its start.
   Value before_run[rows];

@@ -8,7 +8,7 @@ namespace cccl {
 namespace {
 
 // Values from cuda.h.
-constexpr int multiprocessor_count = 16, capability_major = 75, capability_minor = 76;
+constexpr int multiprocessor_count = 16, capability_major = 75, capability_minor = 76, most_shared_bytes = 97;
 constexpr int pointer_device_ordinal = 9;
 constexpr unsigned event_without_timing = 2, portable_and_mapped = 3;
 
@@ -42,6 +42,8 @@ void check_driver(int result, const char* call) {
 }
 
 int multiprocessors(int device) { return attribute(multiprocessor_count, device); }
+
+int shared_bytes_a_block(int device) { return attribute(most_shared_bytes, device); }
 
 OnDevice::OnDevice(int64_t device) {
   static std::atomic<void*> primary[max_devices];
@@ -125,6 +127,14 @@ cccl_status cccl_free(int device, void* stream, void* memory) {
   return guarded([&] {
     OnDevice scope(device);
     CCCL_DRIVER(cuMemFreeAsync, memory, stream);
+  });
+}
+
+cccl_status cccl_copy_to_device(int device, void* stream, void* to, const void* from, size_t bytes) {
+  return guarded([&] {
+    OnDevice scope(device);
+    CCCL_DRIVER(cuMemcpyHtoDAsync_v2, to, from, bytes, stream);
+    CCCL_DRIVER(cuStreamSynchronize, stream);
   });
 }
 

@@ -30,11 +30,14 @@ struct Driver : SharedLibrary {
   CCCL_IMPORT(cuCtxSynchronize, void);
   CCCL_IMPORT(cuModuleLoadData, void**, const void*);
   CCCL_IMPORT(cuModuleGetFunction, void**, void*, const char*);
+  CCCL_IMPORT(cuFuncGetAttribute, int*, int, void*);
+  CCCL_IMPORT(cuFuncSetAttribute, void*, int, int);
   CCCL_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, void*, int, size_t);
   CCCL_IMPORT(cuLaunchKernelEx, const LaunchConfig*, void*, const void**, void**);
   CCCL_IMPORT(cuMemsetD32Async, void*, unsigned, size_t, void*);
   CCCL_IMPORT(cuMemAllocAsync, void**, size_t, void*);
   CCCL_IMPORT(cuMemFreeAsync, void*, void*);
+  CCCL_IMPORT(cuMemcpyHtoDAsync_v2, void*, const void*, size_t, void*);
   CCCL_IMPORT(cuMemcpyDtoHAsync_v2, void*, const void*, size_t, void*);
   CCCL_IMPORT(cuMemHostAlloc, void**, size_t, unsigned);
   CCCL_IMPORT(cuPointerGetAttribute, void*, int, const void*);
@@ -52,6 +55,7 @@ constexpr int max_devices = 64;
 const Driver& driver();
 void check_driver(int result, const char* call);
 int multiprocessors(int device);
+int shared_bytes_a_block(int device);
 
 #define CCCL_DRIVER(name, ...) cccl::check_driver(cccl::driver().name(__VA_ARGS__), #name)
 

@@ -12,9 +12,8 @@ struct cccl_program {
   std::string name;
   cccl::Tiling tiling;
   int words;
-  int mode;
   int input_bytes;
-  int arch;
+  cccl_build build;  // only its numbers stay valid
   std::string source;
   std::string cubin;
   std::atomic<const cccl::Kernel*> loaded[cccl::max_devices] = {};
@@ -37,10 +36,11 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
   text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
-       << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words << ", commutative = " << build.commutative << ", mode = " << build.mode
+       << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words << ", key_bytes = " << build.key_bytes
+       << ", commutative = " << build.commutative << ", mode = " << build.mode
        << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
        << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
-       << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
+       << "#define CCCL_COMPARES " << bool(build.mode & by_less) << "\n#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
        << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
   return text.str();
 }
@@ -53,6 +53,7 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
     warp_ir = compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
                       any_arch, flags);
   if (build.fastmath) link_flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
+  if (build.mode & unfused) link_flags.push_back("-fma=0");
   if (build.line_info) {
     flags.push_back("-lineinfo");
     link_flags.push_back("-lineinfo");
@@ -75,6 +76,11 @@ const Kernel& load(cccl_program& program, int device) {
     CCCL_DRIVER(cuModuleLoadData, &module, program.cubin.data());
     CCCL_DRIVER(cuModuleGetFunction, &kernel.function, module, ("cccl_" + program.name).c_str());
     CCCL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &fit, kernel.function, program.tiling.threads, 0);
+    constexpr int shared_size = 1, most_dynamic_shared_size = 8;  // CUfunction_attribute
+    int fixed_bytes;
+    CCCL_DRIVER(cuFuncGetAttribute, &fixed_bytes, shared_size, kernel.function);
+    kernel.most_shared_bytes = shared_bytes_a_block(device) - fixed_bytes;
+    CCCL_DRIVER(cuFuncSetAttribute, kernel.function, most_dynamic_shared_size, kernel.most_shared_bytes);
     kernel.resident_blocks = std::clamp(fit, 1, program.tiling.blocks_per_sm) * multiprocessors(device);
   }
   program.loaded[device] = &kernel;
@@ -119,14 +125,18 @@ bool Call::reserve(size_t bytes) {
 
 size_t Call::values(int64_t count) const { return count * ceil_div(args.program->words, 2) * 8; }
 
-int Call::mode() const { return args.program->mode; }
+const cccl_build& Call::build() const { return args.program->build; }
 int Call::words() const { return args.program->words; }
 int Call::input_bytes() const { return args.program->input_bytes; }
 
 void Call::clear_for_replay(size_t bytes) {
   int capturing = 0;
   if (bytes) CCCL_DRIVER(cuStreamIsCapturing, args.stream, &capturing);
-  if (capturing) CCCL_DRIVER(cuMemsetD32Async, scratch, 0, bytes / 4, args.stream);
+  if (capturing) zero(0, bytes);
+}
+
+void Call::zero(size_t offset, size_t bytes) {
+  if (bytes) CCCL_DRIVER(cuMemsetD32Async, scratch + offset, 0, bytes / 4, args.stream);
 }
 
 void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_items, args.inner); }
@@ -138,8 +148,8 @@ void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner)
   const void* parameters[] = {&launch, &args + 1};
   // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
   LaunchAttribute overlap{6 /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */, {1}};
-  const LaunchConfig config{{unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, 0, args.stream,
-                            &overlap, args.program->arch >= 90};
+  const LaunchConfig config{{unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, shared_bytes, args.stream,
+                            &overlap, build().arch >= 90};
   CCCL_DRIVER(cuLaunchKernelEx, &config, kernel.function, parameters, nullptr);
 }
 
@@ -153,8 +163,7 @@ cccl_status build_program(cccl_program** result, const cccl_build* build, const 
     program->tiling = tile(*build);
     program->words = value_words(*build);
     program->input_bytes = item_bytes(build->input);
-    program->mode = build->mode;
-    program->arch = build->arch;
+    program->build = *build;
     program->source = kernel_source(*build, *program);
     program->cubin = build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);
     *result = program.release();

@@ -21,6 +21,7 @@ struct Tiling {
 struct Kernel {
   void* function;
   int64_t resident_blocks;
+  int most_shared_bytes;  // that a launch may ask for
 };
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -43,10 +44,11 @@ class Call {
 
   // A graph replays its nonce, so it must first clear the mailboxes that no reader clears.
   void clear_for_replay(size_t bytes);
+  void zero(size_t offset, size_t bytes);
   void launch(int64_t blocks, Split split = {});
   void launch(int64_t blocks, Split split, int64_t num_items, int64_t inner);  // on a shape other than the caller's
 
-  int mode() const;
+  const cccl_build& build() const;
   int words() const;
   int input_bytes() const;
 
@@ -58,6 +60,7 @@ class Call {
   const Tiling& tiling;
   const OnDevice scope;
   const Kernel& kernel;
+  unsigned shared_bytes = 0;  // for the next launches
 
  private:
   char* scratch = nullptr;

@@ -41,7 +41,7 @@ void run_scan(Call& call) {
   const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles);
   const int64_t box_bytes = call.mailboxes(boxes);
-  const bool has_offsets = call.mode() & by_offsets;
+  const bool has_offsets = call.build().mode & by_offsets;
   if (!call.reserve(std::max<size_t>(box_bytes + (has_offsets ? 8 * (tiles + 1) : 0), column_scratch(call)))) return;
   call.clear_for_replay(box_bytes);
   if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
@@ -89,7 +89,7 @@ void run_select(Call& call) {
   const Tiling& tiling = call.tiling;
   const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles), parts = call.args.num_groups;
-  const size_t bytes = parts * (16 * boxes + (call.mode() & by_flags ? call.mailboxes(boxes) : 0));
+  const size_t bytes = parts * (16 * boxes + (call.build().mode & by_flags ? call.mailboxes(boxes) : 0));
   if (!call.reserve(bytes)) return;
   call.clear_for_replay(bytes);
   for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes, 1, 1, 1, items_ahead(call)});

@@ -12,7 +12,19 @@ import cuda
 
 from ._errors import CudaError
 
-ALGORITHMS = "transform reduce segmented_reduce range_reduce column_reduce scan column_scan select".split()
+ALGORITHMS = (
+    "transform",
+    "reduce",
+    "segmented_reduce",
+    "range_reduce",
+    "column_reduce",
+    "scan",
+    "column_scan",
+    "select",
+    "sort",
+    "top_k",
+    "histogram",
+)
 INVALID_ARGUMENT = 1
 
 
@@ -43,6 +55,7 @@ class Build(ctypes.Structure):
         ("wide_words", c_int32),
         ("words", c_int32),
         ("kept_words", c_int32),
+        ("key_bytes", c_int32),
         ("commutative", c_int32),
         ("mode", c_int32),
         ("fastmath", c_int32),
@@ -85,6 +98,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cccl_stream_wait": (c_int, c_void_p, c_void_p),
     "cccl_allocate": (c_int, c_void_p, c_size_t, POINTER(c_void_p)),
     "cccl_free": (c_int, c_void_p, c_void_p),
+    "cccl_copy_to_device": (c_int, c_void_p, c_void_p, c_void_p, c_size_t),
     "cccl_copy_to_host": (c_int, c_void_p, c_void_p, c_void_p, c_size_t),
     "cccl_allocate_faults": (c_int, c_size_t, POINTER(c_void_p)),
 }

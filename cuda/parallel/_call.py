@@ -174,6 +174,8 @@ class Call:
         return builders[0] if builders else None
 
     def _allocate(self, shape: Shape, type_: Type) -> tuple[Node, Callable[[list[Any]], Any]]:
+        if self.planned:
+            raise TypeError(f"an output of {self.name} is None: a plan allocates nothing")
         item, item_shape = types.array_item(type_), types.array_shape(type_)
         library = self.library
         if isinstance(item, Scalar) or (item.form == "record" and library.has_records):

@@ -42,6 +42,13 @@ class DeviceArray:
         self.address = memory.value or 0
         weakref.finalize(self, library.cccl_free, device, LEGACY_STREAM, memory).atexit = False
 
+    @classmethod
+    def copy_of(cls, host: np.ndarray[Any, Any], device: int) -> "DeviceArray":
+        host = np.array(host, host.dtype.newbyteorder("="), order="C")
+        array, send = cls(host.shape, host.dtype, device, LEGACY_STREAM), _bindings.get_bindings().cccl_copy_to_device
+        _bindings.check(send(device, LEGACY_STREAM, array.address, host.ctypes.data, host.nbytes))
+        return array
+
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize

@@ -107,7 +107,7 @@ def request_for(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> _bi
     wide, narrow = types.word_counts(kernel.value)
     kept = types.slot_bytes(kernel.kept) // 4 if kernel.kept else 0
     request = _bindings.Build(
-        arch, state_bytes, wide, narrow, kept, kernel.commutative, kernel.mode, kernel.fastmath, debug
+        arch, state_bytes, wide, narrow, kept, kernel.key_bytes, kernel.commutative, kernel.mode, kernel.fastmath, debug
     )
     request.input, request.output = _port(kernel.input), _port(kernel.output)
     return request

@@ -20,11 +20,21 @@ SIGNATURES = {
     "offset": (("index",), "index"),
     "end": (("index",), "index"),
     "initial": (("index",), "value"),
+    "copy": (("index",), None),
     "flag": (("index", "index", "leaves", "before"), "index"),
     "pick": (("index", "leaves"), "kept"),
     "keep": (("index", "index", "kept"), None),
+    "rank": (("value", "index"), "index"),
+    "less": (("value", "value"), "index"),
+    "carry": (("index",), "kept"),
+    "place": (("index", "index", "index", "value", "kept"), None),
     "count": (("index", "index"), None),
 }
+
+
+HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS, BY_LESS, DIRECT, UNFUSED = (
+    1 << bit for bit in range(8)
+)  # cccl_mode
 
 
 class Port(NamedTuple):
@@ -61,6 +71,7 @@ class Kernel:
     kept: Type = None  # what a selection holds of each item that it keeps
     input: Port
     output: Port | None = None
+    key_bytes = 0
     commutative = False
     fastmath = False
     mode = 0  # cccl_mode

@@ -96,8 +96,8 @@ class Prepared:
             self.overlaps = [pair.grown(growth) for pair in self.overlaps]
         allocator = self.library.allocator
         self.allocators = [
-            allocator((sizes[:1] if self.flat and shape else shape) + item_shape, item, self.device)
-            for shape, item_shape, item, _ in self.results
+            allocator((sizes[:1] if self.flat and node.walked else shape) + item_shape, item, self.device)
+            for shape, item_shape, item, node in self.results
         ]
         self.allocate_scratch = (
             allocator((nbytes,), types.UINT8, self.device) if nbytes > 1 and not self.planned else None

@@ -139,7 +139,7 @@ def _header(g: Emitter, k: Value, field: str) -> Value:
 
 @cache
 def _member(name: str, value: Type, kept: Type) -> Any:
-    kinds = {"index": types.INT64, "value": value, "kept": kept}
+    kinds = {"index": types.INT64, "value": value, "kept": kept or types.INT64}
     parameters, result = SIGNATURES.get(name) or STORAGE[name][1:]
 
     def member(g: Emitter, k: Value, *given: Value) -> Value | None:
@@ -152,8 +152,8 @@ def _member(name: str, value: Type, kept: Type) -> Any:
             returned = getattr(g.unit.kernel, name)(g, *arguments)  # type: ignore[union-attr]
         return result and g.cast(g.constant(returned), member.returns)  # type: ignore[attr-defined, return-value]
 
-    buffer = nb.UniTuple(nb.voidptr, len([*types.scalars(value)]))
-    staged(member).returns = to_numba(kinds[result]) if result in kinds else buffer if result else nb.none  # type: ignore[attr-defined]
+    others = {"buffer": nb.UniTuple(nb.voidptr, len([*types.scalars(value)])), "integers": nb.voidptr, None: nb.none}
+    staged(member).returns = to_numba(kinds[result]) if result in kinds else others[result]  # type: ignore[attr-defined]
     return member
 
 
@@ -192,6 +192,10 @@ def _buffer(g: Emitter, value: Type, scratch: Any, length: Value) -> Value:
     return g.compound(arrays)
 
 
+def _integers(g: Emitter, value: Type, scratch: Any, length: Value) -> Value:
+    return g.fields(_buffer(g, types.INT64, scratch, length))[0]
+
+
 def _places(g: Emitter, value: Type, buffer: Value, slot: Value) -> Iterator[Any]:
     return (
         g.advance(array.llvm, slot * s.size) for array, s in zip(g.fields(buffer), types.scalars(value), strict=True)
@@ -216,6 +220,17 @@ STORAGE: dict[str, Any] = {
     "note": (_note, ("index", "index"), None),
     "noted": (_noted, ("index",), "index"),
     "lowest_bit": (_lowest_bit, ("index",), "index"),
+    "integers": (_integers, ("length",), "integers"),
+    "integer": (
+        lambda g, _, __, array, i: g.read(types.INT64, g.advance(array.llvm, i * 8), 8),
+        ("integers", "index"),
+        "index",
+    ),
+    "set_integer": (
+        lambda g, _, __, array, i, n: g.write(types.INT64, g.advance(array.llvm, i * 8), 8, n),
+        ("integers", "index", "index"),
+        None,
+    ),
     "buffer": (_buffer, ("length",), "buffer"),
     "get": (_get, ("buffer", "index"), "value"),
     "put": (_put, ("buffer", "index", "value"), None),

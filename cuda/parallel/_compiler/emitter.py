@@ -265,4 +265,4 @@ class Emitter:
     def leaf_address(self, leaf: int) -> Any:
         return self.load_word(BYTES, self.advance(self.leaves, 8 * leaf), 8)
 
-    read, write, table = memory.read, memory.write, memory.table
+    read, write, table, parts_of_complex = memory.read, memory.write, memory.table, memory.parts_of_complex

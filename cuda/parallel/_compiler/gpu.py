@@ -160,7 +160,7 @@ def _body(kernel: Kernel, name: str) -> Any:
             if kind in ("leaves", "before"):
                 setattr(g, kind, argument.llvm)
             else:
-                arguments.append(memory.read_words(g, held[kind], argument.llvm) if kind in held else argument)
+                arguments.append(memory.read_words(g, held[kind], argument.llvm) if held.get(kind) else argument)
         returned = getattr(kernel, name)(g, *arguments)
         if result:
             memory.write_words(g, held.get(result, INT64), given[-1].llvm, returned)

@@ -36,7 +36,7 @@ def _complex(g: Emitter, scalar: Scalar, real: Value, imaginary: Value) -> Value
     return _wrap(g, scalar, cgutils.make_anonymous_struct(g.builder, [real.llvm, imaginary.llvm]))
 
 
-def _parts(g: Emitter, value: Value, scalar: Scalar) -> list[Value]:
+def parts_of_complex(g: Emitter, value: Value, scalar: Scalar) -> list[Value]:
     return [_wrap(g, _real_part(scalar), g.builder.extract_value(value.llvm, i)) for i in (0, 1)]
 
 
@@ -99,7 +99,7 @@ def write(g: Emitter, stored: Type, address: Any, align: int, value: Value) -> N
             write(g, field, g.advance(address, at), math.gcd(align, at), part)
     elif stored.kind == "c":
         real = _real_part(stored)
-        for at, part in zip((0, real.size), _parts(g, g.convert(value, stored), stored), strict=True):
+        for at, part in zip((0, real.size), parts_of_complex(g, g.convert(value, stored), stored), strict=True):
             write(g, real, g.advance(address, at), align, part)
     elif stored in (FLOAT32, FLOAT64):
         g.store_word(g.convert(value, stored).llvm, address, min(align, stored.size))

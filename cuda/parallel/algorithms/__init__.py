@@ -11,9 +11,13 @@ from ._by_key import (
     unique_by_key,
     unique_by_key_into,
 )
+from ._histogram import histogram, histogram_into
 from ._reduce import reduce, reduce_into
 from ._scan import exclusive_scan, exclusive_scan_into, inclusive_scan, inclusive_scan_into
+from ._searchsorted import searchsorted, searchsorted_into
 from ._select import partition, partition_into, select, select_into
+from ._sort import argsort, argsort_into, sort, sort_by_key, sort_by_key_into, sort_into
+from ._top_k import top_k, top_k_into
 from ._transform import transform, transform_into
 
 __all__ = [
@@ -21,8 +25,12 @@ __all__ = [
     "argmax_into",
     "argmin",
     "argmin_into",
+    "argsort",
+    "argsort_into",
     "exclusive_scan",
     "exclusive_scan_into",
+    "histogram",
+    "histogram_into",
     "inclusive_scan",
     "inclusive_scan_into",
     "partition",
@@ -35,8 +43,16 @@ __all__ = [
     "run_length_encode_into",
     "scan_by_key",
     "scan_by_key_into",
+    "searchsorted",
+    "searchsorted_into",
     "select",
     "select_into",
+    "sort",
+    "sort_by_key",
+    "sort_by_key_into",
+    "sort_into",
+    "top_k",
+    "top_k_into",
     "transform",
     "transform_into",
     "unique_by_key",

@@ -11,15 +11,16 @@ import numpy as np
 from .. import _types as types
 from .._algorithm import Plan, one_call
 from .._call import Call
-from .._kernel import Kernel, Sizes
+from .._kernel import BY_FLAGS, Kernel, Sizes
 from .._layout import Shape
 from .._nodes import Group, Node
+from .._storage import Array
 from ..iterators import ConstantIterator
 from . import _compacting as compacting
 from . import _scan_loops as loops
 from ._folding import Fold
-from ._groups import arrays_in
-from ._scan import BY_FLAGS, Scan, scan_mode
+from ._groups import arrays_in, paired_items, zipped
+from ._scan import Scan, scan_mode
 from ._select import Selection
 
 if TYPE_CHECKING:
@@ -75,19 +76,16 @@ class Unique(Keyed, Selection):
     pass
 
 
-def _items(call: Call, keys: Node, x: Node, num_items: Any) -> tuple[Shape, int]:
-    call.items(x, 0)
-    call.items(keys, 0)
-    types.check_value(keys.type, f"an item of {keys.name}")
-    if len({keys.shape, x.shape} - {None}) > 1 and not call.of_samples:
-        raise ValueError(f"{keys.name} has shape {keys.shape}, but {x.name} has shape {x.shape}")
-    return call.items(x if keys.shape is None else keys, num_items)
-
-
-def _zip(call: Call, *parts: Node) -> Node:
-    group = Group(call, "the keys and values", "tuple", (), None)
-    group.children = parts
-    return group
+def _protect_keys(keys: Node, keys_out: Node | None = None) -> None:
+    """A tile reads the key before its first, so a key may be overwritten only by itself."""
+    if isinstance(keys, Group) and isinstance(keys_out, Group):
+        for parts in zip(keys.children, keys_out.children, strict=True):
+            _protect_keys(*parts)
+    elif isinstance(keys, Array) and isinstance(keys_out, Array) and keys.declared == keys_out.declared:
+        keys.walked = keys_out.walked = (keys.walked, keys.slot) if keys.walked == keys_out.walked else None
+    else:
+        for array in arrays_in(keys):
+            array.walked = None
 
 
 def _set_up_scan(
@@ -105,15 +103,14 @@ def _set_up_scan(
     commutative: Any,
     fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
-    shape, count = _items(call, keys, x, num_items)
+    shape, count = paired_items(call, keys, x, num_items)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
     fold.check_init(())
     out = fold.output(out, (count,))
     parts = fold.parts(count, commutative, fastmath)
-    parts |= {"input": call.port(_zip(call, keys, fold.source), shape), "init": fold.bind_init(())}
+    parts |= {"input": call.port(zipped(call, keys, fold.source), shape), "init": fold.bind_init(())}
     output = call.port(out, call.check_shape(out, shape, count))
-    for array in arrays_in(keys):
-        array.walked = None  # a tile reads the key before its first, so the keys cannot be overwritten
+    _protect_keys(keys)
     return KeyedScan(**parts, output=output, mode=scan_mode(fold, bool(exclusive)) | BY_FLAGS), Sizes(count)
 
 
@@ -132,7 +129,7 @@ def _set_up_reduction(
     commutative: Any,
     fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
-    shape, count = _items(call, keys, x, num_items)
+    shape, count = paired_items(call, keys, x, num_items)
     compacting.check_can_trim(call, out)
     keys_out, out = compacting.split_output(out, 2)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
@@ -142,26 +139,28 @@ def _set_up_reduction(
     kernel = KeyedReduction(
         **fold.parts(count, commutative, fastmath),
         kept=types.strong(keys.type),
-        input=call.port(_zip(call, keys, fold.source), shape),
+        input=call.port(zipped(call, keys, fold.source), shape),
         init=fold.bind_init(()),
         keys_out=compacting.bind_output(call, keys_out, count),
         out=compacting.bind_output(call, out, count),
         counts=compacting.bind_counts(call, counts, 1),
         mode=BY_FLAGS,
     )
+    _protect_keys(keys, keys_out)
     return kernel, Sizes(count)
 
 
 def _set_up_unique(
     call: Call, init: None, keys: Node, x: Node, out: Node | None, counts: Node | None, num_items: Any
 ) -> tuple[Kernel, Sizes]:
-    shape, count = _items(call, keys, x, num_items)
+    shape, count = paired_items(call, keys, x, num_items)
     compacting.check_can_trim(call, out)
     pairs = zip(compacting.split_output(out, 2), (keys, x), strict=True)
     outputs = [compacting.item_output(call, part, source, count) for part, source in pairs]
     counts = call.count_output(counts, ())
-    source = call.port(_zip(call, keys, x), shape)
-    both = _zip(call, *(compacting.bind_output(call, part, count) for part in outputs))
+    source = call.port(zipped(call, keys, x), shape)
+    both = zipped(call, *(compacting.bind_output(call, part, count) for part in outputs))
+    _protect_keys(keys, outputs[0])
     both.key = tuple(part.key for part in outputs)
     types.check_value(kept := types.strong(source.node.type), "a key with its value")
     return Unique(

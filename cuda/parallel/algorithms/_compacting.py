@@ -52,10 +52,5 @@ def trim(result: Any, count: int, may_copy: bool) -> Any:
         return getattr(type(result), "_make", tuple)([trim(part, count, may_copy) for part in result])
     kept = result[:count]
     # A view of a small part would keep the whole buffer alive.
-    if (
-        may_copy
-        and count < result.shape[0] // 4
-        and (copy := getattr(kept, "clone", None) or getattr(kept, "copy", None))
-    ):
-        return copy()
-    return kept
+    copy = getattr(kept, "clone", None) or getattr(kept, "copy", None)
+    return copy() if may_copy and copy and count < len(result) // 4 else kept

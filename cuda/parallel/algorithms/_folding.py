@@ -31,6 +31,7 @@ def _fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
 class Folding(Kernel):
     op: Node
     builtin: Builtin | None
+    extremes: Type  # the accumulator, or an integer output that its extremes would wrap in
     init: Node | None
     out: Node
     offsets: tuple[Node, ...] = ()
@@ -56,8 +57,8 @@ class Folding(Kernel):
         if self.init:
             return g.convert(self.init.load(g, group), self.value)
         assert self.builtin
-        identity = self.builtin.identity
-        return g.assemble(self.value, lambda scalar: g.constant(identity(scalar)))
+        identities = map(self.builtin.identity, types.scalars(self.extremes))
+        return g.assemble(self.value, lambda _: g.constant(next(identities)))
 
     def cpu_constants(self) -> dict[str, Any]:
         # LLVM vectorises a serial loop over integers by itself. Over floats it may not, as that changes the rounding.
@@ -78,6 +79,10 @@ class Folding(Kernel):
         elif self.offsets:
             g.check(has_items.differs(0), ValueError, "a segment is empty, and there is no initial value to give")
         self.out.store(g, group, total)
+
+
+def _narrower(held: types.Scalar, stored: types.Scalar) -> types.Scalar:
+    return stored if stored.kind in "iu" and stored.size < held.size else held
 
 
 class Fold:
@@ -120,6 +125,9 @@ class Fold:
             _promotion.check_matches(item, declared, "the output")
             self.value = _promotion.accumulator(item, init and init.type, declared, self._returns)
         types.check_value(self.value, "the accumulator")
+        self.extremes = self.value
+        if out and not finish and self.builtin and self.builtin.identity_is_extreme:
+            self.extremes = _promotion.fieldwise(_narrower, self.value, out.declared, out.name)
         if init:
             init.narrow(self.value)
 
@@ -154,6 +162,7 @@ class Fold:
             "value": self.value,
             "op": self.call.bind(self.op),
             "builtin": self.builtin,
+            "extremes": self.extremes,
             "commutative": bool(commutative or self.builtin),
             "fastmath": bool(fastmath),
             "sample_at": self.call.keep(count - 2, max(count // _debug.SAMPLES, 1)) if sample else None,

@@ -91,7 +91,7 @@ class Segments(NamedTuple):
             raise ValueError(f"offsets has shape {' and '.join(map(str, shapes))}: expected {expected}")
         most = shapes.pop()[0] + len(parts) - 2 if shapes else None  # type: ignore[index]
         if num_segments is None:
-            num_segments = most if most is not None else out and out.shape and out.shape[0]
+            num_segments = most if most is not None else out.shape[0] if out and out.shape else None
         if num_segments is None:
             raise ValueError("the offsets are endless, so num_segments is needed")
         if not 0 <= integer("num_segments", num_segments) <= (2**60 if most is None else most):
@@ -107,6 +107,21 @@ def check_one_grouping(axis: Any, offsets: Node | None, num_items: Any, count: i
         raise ValueError("axis and offsets cannot both be given")
     if axis is not None and count != math.prod(shape):
         raise ValueError(f"num_items is {num_items}, but along an axis all {math.prod(shape)} items take part")
+
+
+def paired_items(call: Call, keys: Node, x: Node, num_items: Any) -> tuple[Shape, int]:
+    call.items(x, 0)
+    call.items(keys, 0)
+    types.check_value(keys.type, f"an item of {keys.name}")
+    if len({keys.shape, x.shape} - {None}) > 1 and not call.of_samples:
+        raise ValueError(f"{keys.name} has shape {keys.shape}, but {x.name} has shape {x.shape}")
+    return call.items(x if keys.shape is None else keys, num_items)
+
+
+def zipped(call: Call, *parts: Node) -> Node:
+    group = Group(call, "the keys and values", "tuple", (), None)
+    group.children = parts
+    return group
 
 
 def position(g: Emitter, offsets: Node, index: Value) -> Value:

@@ -31,9 +31,7 @@ class Reduction(Folding):
 
     def __init__(self, algorithm: str, **parts: Any) -> None:
         is_whole = algorithm == "reduce"
-        super().__init__(
-            algorithm=algorithm, loop=LOOPS[algorithm], any_length=is_whole, reads_before_writing=is_whole, **parts
-        )
+        super().__init__(algorithm=algorithm, loop=LOOPS[algorithm], reads_before_writing=is_whole, **parts)
         bounds = {"segmented_reduce": ("offset",), "range_reduce": ("offset", "end")}.get(algorithm, ())
         self.functions = ("load", "combine", "finish", *bounds)
 
@@ -77,6 +75,8 @@ class Grouping:
         self.order: list[int] | None = None
         self.group_order: list[int] | None = None
         self.segments, self.flipped, self.length = None, False, self.count
+        if num_segments is not None and not self.offsets:
+            raise ValueError("num_segments needs offsets")
         if self.offsets:
             self.segments = Segments.of(self.call, self.offsets, num_segments, out, pairs=True)
             self.algorithm = "range_reduce" if len(self.segments.parts) == 2 else "segmented_reduce"
@@ -104,13 +104,15 @@ class Grouping:
     def parts(self, source: Node, out: Node) -> dict[str, Any]:
         call = self.call
         out_shape = call.check_shape(out, self.group_shape)
-        if out_shape != self.group_shape and self.group_order and self.group_order != sorted(self.group_order):
+        long_axes = [axis for axis in self.group_order or () if self.group_shape[axis] > 1]
+        if out_shape != self.group_shape and long_axes != sorted(long_axes) and not call.of_samples:
             raise ValueError(f"{out.name} has shape {out_shape}, but the result has shape {self.group_shape}")
         parts: dict[str, Any] = {
             "algorithm": self.algorithm,
             "input": call.port(source, self.shape, self.order, self.flipped),
         }
         parts["out"] = call.bind(out, out_shape, self.group_order if out_shape == self.group_shape else None)
+        parts["any_length"] = self.algorithm == "reduce" and self.axis is None
         if self.segments:
             parts["offsets"] = self.segments.bind(call)
         elif self.algorithm != "reduce":

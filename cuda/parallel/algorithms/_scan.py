@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from .._algorithm import one_call
 from .._call import Call, integer
-from .._kernel import Kernel, Sizes, Stage
-from .._nodes import Node
+from .._kernel import BY_FLAGS, BY_OFFSETS, BY_ROWS, EXCLUSIVE, HAS_INIT, Kernel, Sizes, Stage
+from .._nodes import Node, Position, StoreMap, check_fits
 from . import _reduce_loops
 from . import _scan_loops as loops
 from ._folding import Fold, Folding
@@ -17,8 +18,6 @@ from ._reduce import ReducePlan
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
-
-HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS = 1, 2, 4, 8, 16  # cccl_mode
 
 
 class Scan(Folding):
@@ -30,6 +29,7 @@ class Scan(Folding):
     mirrored = False  # reversed, but over the first items only, so that flipping the arrays will not do
     reverse = False
     init_by_group = False
+    unchanged: tuple[Node, ...] = ()  # the input before `map` and the output after `finish`, if one fits the other
 
     @property
     def loop(self) -> Any:
@@ -37,8 +37,8 @@ class Scan(Folding):
 
     @property
     def functions(self) -> tuple[str, ...]:  # type: ignore[override]
-        optional = {HAS_INIT: "initial", BY_FLAGS: "flag", BY_OFFSETS: "offset"}
-        return "load", "combine", "store", *(name for bit, name in optional.items() if self.mode & bit)
+        optional = {"initial": HAS_INIT, "flag": BY_FLAGS, "offset": BY_OFFSETS, "copy": BY_OFFSETS}
+        return "load", "combine", "store", *(name for name, bit in optional.items() if self.mode & bit)
 
     @property
     def faults(self) -> dict[str, list[str]]:
@@ -60,6 +60,12 @@ class Scan(Folding):
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         assert self.output
         self.output.node.store(g, self._place(g, index), value)
+
+    def copy(self, g: Emitter, index: Value) -> None:
+        if not self.unchanged:
+            return self.store(g, index, self.load(g, index))
+        source, target = self.unchanged
+        target.store(g, self._place(g, index), source.load(g, self._place(g, index)))
 
     def offset(self, g: Emitter, group: Value) -> Value:
         items, groups = self._size(g, "num_items"), self._size(g, "num_groups")
@@ -89,6 +95,14 @@ class Scan(Folding):
         if self.algorithm == "column_scan":
             return [Stage(_reduce_loops.count_strips(sizes.num_groups, sizes.inner), sizes.num_items)], slots
         return stages, slots
+
+
+def _is_plain(out: Node) -> bool:
+    return not isinstance(out, StoreMap) and all(map(_is_plain, out.children))
+
+
+def _varies(init: Node) -> bool:
+    return isinstance(init, Position) or math.prod(init.shape or ()) != 1 or any(map(_varies, init.children))
 
 
 def scan_mode(fold: Fold, exclusive: bool) -> int:
@@ -143,13 +157,17 @@ def _setup(
     parts["input"] = call.port(fold.source, shape, axes and axes.order, flipped, moved=not mirrored)
     parts["output"] = call.port(out, out_shape, axes and axes.order, flipped, moved=not mirrored)
     parts["init"] = fold.bind_init(group_shape, group_order, reverse)
-    parts["init_by_group"] = bool(init and init.shape and math.prod(init.shape) != 1)
+    parts["init_by_group"] = bool(init and (segments or axes) and _varies(init))
     if segments or axes or mirrored:
         parts |= {"sizes_at": call.keep(*sizes), "reverse": reverse, "mirrored": mirrored}
     else:
         parts["any_length"] = True
     if segments:
         parts["offsets"], mode = segments.bind(call), mode | BY_OFFSETS
+        target = out.children[0] if finish else out
+        with suppress(TypeError):
+            check_fits(target, x.type)
+            parts["unchanged"] = (x, target) if _is_plain(target) else ()
     elif axes and sizes.inner > 1:
         parts["algorithm"] = "column_scan"
     elif axes:

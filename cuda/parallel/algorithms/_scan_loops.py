@@ -90,7 +90,7 @@ def by_offsets(k: Any, stage: int, first: int, last: int) -> None:
             stop = min(k.offset(segment + 1), end) if segment < k.num_groups else end
             if not 0 <= segment < k.num_groups:
                 for j in range(i, stop):
-                    k.store(j, k.load(j))
+                    k.copy(j)
             elif i < stop:
                 total = _begin_group(k, i) if i == k.offset(segment) else _go_on(k, i, k.saved(chunk - 1))
                 for j in range(i + 1, stop):

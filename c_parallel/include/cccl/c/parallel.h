@@ -40,7 +40,10 @@ typedef enum {
   CCCL_EXCLUSIVE = 2,
   CCCL_BY_FLAGS = 4,    /* a group begins wherever cccl_flag says */
   CCCL_BY_OFFSETS = 8,  /* or at each cccl_offset */
-  CCCL_BY_ROWS = 16     /* or every num_items / num_groups items */
+  CCCL_BY_ROWS = 16,    /* or every num_items / num_groups items */
+  CCCL_BY_LESS = 32,    /* sort with cccl_less rather than cccl_rank */
+  CCCL_DIRECT = 64,     /* a sort's leaves hold its values, and what they carry, as a kernel does */
+  CCCL_UNFUSED = 128    /* round each product before adding to it, so that every copy of an operator agrees */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
@@ -62,9 +65,10 @@ typedef struct {
   int32_t state_bytes; /* a multiple of 8 */
   int32_t wide_words;  /* a value is this many 64-bit words... */
   int32_t words;       /* ...followed by this many 32-bit words */
-  int32_t kept_words;  /* the size of what a selection keeps, in 32-bit words */
+  int32_t kept_words;  /* the size of what a selection keeps, or a sort carries along, in 32-bit words */
+  int32_t key_bytes;   /* the size of the ranks that a sort orders by */
   int32_t commutative;
-  int32_t mode;        /* cccl_mode bits, for the scans */
+  int32_t mode;        /* cccl_mode bits */
   int32_t fastmath;
   int32_t line_info;
   cccl_port input;
@@ -107,6 +111,9 @@ CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_
 CCCL_ALGORITHM(scan)
 CCCL_ALGORITHM(column_scan)
 CCCL_ALGORITHM(select)           /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
+CCCL_ALGORITHM(sort)             /* if `inner` is not 0, cccl_count(segment, rank) marks each missing rank below it */
+CCCL_ALGORITHM(top_k)            /* the first `inner` of each of num_groups rows */
+CCCL_ALGORITHM(histogram)        /* into num_groups bins */
 
 /* The kernel's source and its machine code, valid until the program's cleanup. */
 CCCL_API cccl_status cccl_program_code(const cccl_program*, cccl_bytes* source, cccl_bytes* cubin);
@@ -137,7 +144,8 @@ CCCL_API cccl_status cccl_stream_wait(int device, void* stream, void* other);
 CCCL_API cccl_status cccl_allocate(int device, void* stream, size_t bytes, void** memory);
 CCCL_API cccl_status cccl_free(int device, void* stream, void* memory);
 
-/* Returns when the copy is complete. */
+/* These return when the copy is complete. */
+CCCL_API cccl_status cccl_copy_to_device(int device, void* stream, void* to, const void* from, size_t bytes);
 CCCL_API cccl_status cccl_copy_to_host(int device, void* stream, void* to, const void* from, size_t bytes);
 
 /* Zeroed host words that every device can write. They live until exit, since a CUDA graph may hold them. */

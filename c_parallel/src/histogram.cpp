@@ -1,0 +1,29 @@
+#include "program.h"
+
+namespace cccl {
+namespace {
+
+Tiling tile(const cccl_build& build) {
+  const int run = vector_run(build.input, 64);
+  return {1024, 1, run, std::clamp(std::min(64 / (run * std::max(item_bytes(build.input), 1)), 16 / run), 1, 4)};
+}
+
+void run(Call& call) {
+  const Tiling& tiling = call.tiling;
+  const int64_t bins = call.args.num_groups, room = call.kernel.most_shared_bytes;
+  require(bins > 0 && bins < int64_t(1) << 31, "the number of bins is out of range");
+  const int width = 4 * bins <= room ? 32 : 2 * bins + 2 <= room ? 16 : 0;
+  const int64_t tiles = ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows);
+  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks), totals = blocks > 1 || width < 32 ? bins : 0;
+  if (!call.reserve(8 * totals)) return;
+  call.zero(0, 8 * totals);
+  call.shared_bytes = ceil_div(bins * width, 32) * 4;
+  call.launch(blocks, {0, totals, 1, width});
+  call.shared_bytes = 0;
+  if (totals) call.launch(ceil_div(bins, tiling.threads), {1});
+}
+
+}  // namespace
+}  // namespace cccl
+
+CCCL_DEFINE_ALGORITHM(histogram, cccl::tile, cccl::run)

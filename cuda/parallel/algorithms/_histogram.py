@@ -1,0 +1,236 @@
+"""histogram: NumPy's counts, to the last item at every edge."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import _promotion
+from .. import _types as types
+from .._algorithm import Plan, one_call
+from .._call import Call, integer
+from .._faults import synchronize
+from .._host_copies import beside
+from .._kernel import UNFUSED, Kernel, Sizes, Stage
+from .._nodes import Node
+from .._types import FLOAT32, FLOAT64, SCALARS, Scalar
+from ._groups import memory_order
+from ._reduce import reduce
+from ._reduce_loops import chunk_start, count_chunks
+
+if TYPE_CHECKING:
+    from .._compiler.emitter import Emitter, Value
+
+MOST_BINS, MOST_COPIES = 2**28, 32
+INT32 = SCALARS["int32"]
+
+
+def _count_copies(num_items: int, bins: int) -> int:
+    """Each share of the items is counted in bins of its own."""
+    return max(1, min(count_chunks(num_items), num_items // (4 * bins), MOST_COPIES))
+
+
+def _loop(k: Any, stage: int, first: int, last: int) -> None:
+    bins, copies = k.num_groups, _count_copies(k.num_items, k.num_groups)
+    if stage == 1:
+        for slot in range(bins):
+            total = 0
+            for copy in range(copies):
+                total += k.noted(copy * bins + slot)
+            k.count(slot, total)
+        return
+    for copy in range(first, last):
+        for slot in range(copy * bins, (copy + 1) * bins):
+            k.note(slot, 0)
+        for i in range(chunk_start(k.num_items, copies, copy), chunk_start(k.num_items, copies, copy + 1)):
+            found = k.load(i)
+            if found >= 0:
+                k.note(copy * bins + found, k.noted(copy * bins + found) + 1)
+
+
+class Histogram(Kernel):
+    """Its values are bin numbers. Items and edges are compared in the type that NumPy would use."""
+
+    algorithm = "histogram"
+    loop = staticmethod(_loop)
+    functions = ("load", "count")
+    value, mode = INT32, UNFUSED
+    compared: Scalar
+    edges: Node | None
+    out: Node
+    numbers_at: int  # the number of bins, and then what `_even_bins` returns
+
+    def _number(self, g: Emitter, which: int, scalar: Scalar = FLOAT64) -> Value:
+        return g.read(scalar, g.in_state(self.numbers_at + 8 * which), 8)
+
+    def _edge(self, g: Emitter, which: Value) -> Value:
+        assert self.edges
+        return g.convert(self.edges.load(g, which), self.compared)
+
+    def load(self, g: Emitter, index: Value) -> Value:
+        x, bins = g.convert(self.item(g, index), self.compared), g.state_integer(self.numbers_at)
+        if self.edges:
+            found = g.bisect(g.integer(0), bins, lambda which: ~(self._edge(g, which) <= x)) - 1
+            return g.convert(g.select(x <= self._edge(g, bins), found, -1), INT32)
+
+        low, high, scale, margin = (self._number(g, which, self.compared) for which in (1, 2, 3, 4))
+        place = (x - low) * scale
+
+        def by_edges() -> Value:
+            """Near an edge, do as NumPy does: estimate, then compare with the very edges that `linspace` gives."""
+
+            def edge(which: Value) -> Value:
+                exact = g.convert(which, FLOAT64) * self._number(g, 7) + self._number(g, 6)
+                return g.convert(exact, self.compared)
+
+            def inside() -> Value:
+                guess = g.call(min, g.convert(place, types.INT64), bins - 1)
+                guess = guess - (x < edge(guess))
+                return g.convert(guess + ((guess < bins - 1) & (x >= edge(guess + 1))), INT32)
+
+            return g.branch((x >= low) & (x <= high), inside, lambda: g.convert(g.constant(-1), INT32))
+
+        # Clamping keeps the conversion defined, and sends NaN and all that is outside to the edges' way.
+        clamped = g.call(min, g.call(max, 0, place), self._number(g, 5, self.compared))
+        nearest = g.convert(clamped, INT32)
+        distance = g.call(abs, clamped - g.convert(nearest, self.compared) - 0.5)
+        return g.branch(distance < margin, lambda: nearest, by_edges)
+
+    def count(self, g: Emitter, which: Value, count: Value) -> None:
+        if self.edges:
+            g.check(self._edge(g, which) <= self._edge(g, which + 1), ValueError, "the edges of the bins must not fall")
+        self.out.store(g, which, count)
+
+    def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
+        copies = _count_copies(sizes.num_items, sizes.num_groups)
+        return [Stage(copies, sizes.num_items), Stage(1, 0)], copies * sizes.num_groups
+
+
+def _even_bins(bins: int, low: Any, high: Any, compared: Scalar) -> list[int]:
+    """As bits: the range; the estimate's scale, margin and limit; and the start and step of the edges, in float64."""
+    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+        raise ValueError(f"the range is [{low}, {high}]: expected two finite numbers, in order")
+    low, high = (float(low) - 0.5, float(high) + 0.5) if low == high else (float(low), float(high))
+    rounding, step = float(np.finfo(compared.name).eps) * max(abs(low), abs(high)), (high - low) / bins
+    if not rounding <= step < float(np.finfo(compared.name).max) / bins:
+        raise ValueError(f"{compared} cannot hold {bins} distinct bins between {low} and {high}")
+    narrow = np.array([low, high, 1 / step, 0.5 - 6 * rounding / step, bins], compared.name)
+    return [*narrow.view(f"u{compared.size}").tolist(), *np.array([low, step]).view(np.uint64).tolist()]
+
+
+def _setup(
+    call: Call,
+    init: None,
+    x: Node,
+    edges: Node | None,
+    out: Node | None,
+    num_items: Any,
+    bins: Any,
+    low: Any,
+    high: Any,
+) -> tuple[Kernel, Sizes]:
+    shape, count = call.items(x, num_items)
+    for node in filter(None, (x, edges)):
+        if not isinstance(node.type, Scalar) or node.type.kind == "c":
+            raise TypeError(f"the items of {node.name} are {node.type}: expected real numbers")
+    if edges:
+        if not call.of_samples and (edges.shape is None or len(edges.shape) != 1 or edges.shape[0] < 2):
+            raise ValueError(f"{edges.name} has shape {edges.shape}: expected a count, or one axis of at least 2 edges")
+        bins, compared = (
+            1 if call.of_samples else edges.shape[0] - 1,
+            types.strong(_promotion.promote(x.type, edges.type)),
+        )  # type: ignore[index]
+    else:
+        bins, compared = integer("bins", bins), FLOAT32 if x.type == FLOAT32 else FLOAT64
+    if not 1 <= bins <= MOST_BINS:
+        raise ValueError(f"there are {bins} bins: expected 1 to {MOST_BINS}")
+    numbers = [] if edges else _even_bins(bins, low, high, compared)
+    out = call.output(out, (bins,), types.INT64)
+    kernel = Histogram(
+        compared=compared,
+        input=call.port(x, shape, *(memory_order(x, shape) if count == math.prod(shape) else ())),
+        edges=edges and call.bind(edges, edges.shape or ()),
+        out=call.bind(out, call.check_shape(out, (bins,))),
+        numbers_at=call.keep(bins, *numbers),
+    )
+    return kernel, Sizes(count, bins)
+
+
+_histogram = one_call("histogram", _setup, "x edges out")
+
+
+def _extremes(a: Any, b: Any) -> Any:
+    return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])
+
+
+def _twice(x: Any) -> Any:
+    return np.float64(x), np.float64(x)
+
+
+def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[float, float]:
+    found = reduce(
+        x, _extremes, (math.inf, -math.inf), map=_twice, num_items=num_items, commutative=True, stream=stream
+    )
+    if stream is not None:
+        synchronize()
+    low, high = (float(part.copy_to_host() if hasattr(part, "copy_to_host") else part) for part in found)
+    return (low, high) if low <= high else (0, 1)
+
+
+def _split_bins(bins: Any, range_: Any) -> tuple[Any, tuple[Any, ...]]:
+    if not isinstance(bins, int | np.integer):
+        return bins, (None, None, None)
+    if not (isinstance(range_, tuple | list | np.ndarray) and len(range_) == 2):
+        raise TypeError(f"range is {range_!r}: expected (low, high)")
+    return None, (bins, *range_)
+
+
+def histogram(
+    x: Any, bins: Any, range: Any = None, *, out: Any = None, num_items: int | None = None, stream: Any = None
+) -> Any:
+    """The int64 number of items in each bin. `bins` is a number of even bins over `range`, or an array of edges.
+
+    The last bin includes its right edge. NaN and items outside the bins are left out. Without `range` it is that of
+    the items, which on a GPU means waiting for them.
+
+    >>> par.histogram(np.array([1, 2, 2, 9, 10]), 3, (1, 10))
+    array([3, 0, 2])
+    """
+    if isinstance(bins, int | np.integer):
+        range = _range_of(x, num_items, stream) if range is None else range
+    elif isinstance(bins, list | tuple | np.ndarray):
+        bins = beside(np.asarray(bins), x)
+    edges, options = _split_bins(bins, range)
+    return _histogram.call(stream, out, num_items, options, None, None, x, edges, out)
+
+
+class HistogramPlan(Plan):
+    name, setup, labels = "histogram", _setup, ["d_in", "edges", "d_out"]
+
+    def __call__(
+        self,
+        temp_storage: Any,
+        d_in: Any,
+        d_out: Any,
+        num_items: int | None = None,
+        stream: Any = None,
+        bins: Any = None,
+    ) -> int:
+        return self._run(temp_storage, stream, num_items, None, d_in, bins, d_out)
+
+
+def histogram_into(d_in: Any, d_out: Any, bins: Any, range: Any = None) -> HistogramPlan:
+    """Plans `histogram`. Call it as `plan(temp_storage, d_in, d_out, num_items)`.
+
+    Even bins need `range`. A plan that was built with edges takes them as `bins=` in each call.
+
+    >>> x, out = np.array([1, 2, 2, 9, 10]), np.empty(3, int)
+    >>> plan = par.histogram_into(x, out, 3, (1, 10))
+    >>> _ = plan(np.empty(plan(None, x, out), np.uint8), x, out)
+    >>> out
+    array([3, 0, 2])
+    """
+    edges, options = _split_bins(bins, range)
+    return HistogramPlan(options, None, (d_in, edges, d_out), ())

@@ -1,0 +1,136 @@
+"""The kernel behind the sorts and top_k: items in order within their groups, each with what it carries along."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from .. import _types as types
+from .._call import Call, integer, some_axes
+from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, UNFUSED, Kernel, Sizes, Stage
+from .._layout import Shape
+from .._nodes import Node
+from . import _ordering as ordering
+from . import _sort_loops as loops
+from ._groups import OFFSET_FAULTS, Segments, check_one_grouping, position
+from ._reduce_loops import count_shares
+
+if TYPE_CHECKING:
+    from .._compiler.emitter import Emitter, Value
+
+
+class Sorting(Kernel):
+    """The input is the items, zipped with the values that they carry if there are any."""
+
+    algorithm = "sort"
+    loop = staticmethod(loops.groups)
+    order_by: Node | None  # `key`, or `less`
+    descending: bool
+    offsets: tuple[Node, ...]
+
+    @property
+    def functions(self) -> tuple[str, ...]:  # type: ignore[override]
+        optional = ("carry",) * bool(self.kept) + ("offset", "count") * bool(self.offsets)
+        return "load", "less" if self.mode & BY_LESS else "rank", "place", *optional
+
+    @property
+    def faults(self) -> dict[str, list[str]]:
+        return OFFSET_FAULTS if self.offsets else {}
+
+    def item(self, g: Emitter, index: Value) -> Value:
+        return self.input.node.children[0].load(g, index)
+
+    def rank(self, g: Emitter, item: Value, limb: Value) -> Value:
+        key = g.call(self.order_by.load(g, limb), item) if self.order_by else item
+        return ordering.rank(g, key, limb, self.descending)
+
+    def less(self, g: Emitter, a: Value, b: Value) -> Value:
+        assert self.order_by
+        return g.convert(
+            g.call(self.order_by.load(g, g.integer(0)), *((b, a) if self.descending else (a, b))), types.BOOL
+        )
+
+    def offset(self, g: Emitter, group: Value) -> Value:
+        if self.offsets:
+            return position(g, self.offsets[0], group)
+        return group * (g.call_size("num_items") // g.call(max, g.call_size("num_groups"), 1))
+
+    def carry(self, g: Emitter, index: Value) -> Value:
+        return index
+
+    def count(self, g: Emitter, group: Value, rank: Value) -> None:
+        """Only top_k has ranks that a segment can lack."""
+
+    def cpu_constants(self) -> dict[str, Any]:
+        if self.mode & BY_LESS:
+            return {"precedes": loops.by_less, "long_sort": loops.merge_sort}
+        return {"precedes": loops.by_rank, "long_sort": loops.radix_sort, "key_bytes": self.key_bytes}
+
+    def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
+        items, groups, _ = sizes
+        return [Stage(1, 0), Stage(count_shares(items, groups), 8 * items if groups > 1 else 0)], 2 * items
+
+
+class Order:
+    """Checks what is sorted, by what, and in which groups."""
+
+    def __init__(
+        self, call: Call, x: Node, shape: Shape, count: int, offsets: Node | None, axis: Any, num_segments: Any
+    ) -> None:
+        self.call, self.x, self.count = call, x, count
+        if offsets and axis == -1:
+            axis = None
+        if call.of_samples and axis is not None:
+            shape = call.sample_shape(x, axis)
+            self.count = count = math.prod(shape)
+        self.shape = shape
+        self.axis = None if axis is None or len(shape) <= 1 else some_axes(integer("axis", axis), len(shape))[0]
+        if axis is not None and len(shape) <= 1:
+            some_axes(integer("axis", axis), 1)
+        check_one_grouping(self.axis if not offsets else axis, offsets, count, count, shape)
+        self.segments = Segments.of(call, offsets, num_segments) if offsets else None
+        self.order = None if self.axis is None else [*(i for i in range(len(shape)) if i != self.axis), self.axis]
+        self.length = count if self.axis is None else shape[self.axis]
+        rows = 1 if self.axis is None else math.prod(n for i, n in enumerate(shape) if i != self.axis)
+        self.groups = self.segments.total if self.segments else rows
+
+    def result_shape(self, length: int) -> Shape:
+        if self.axis is None:
+            return (length,)
+        return (*self.shape[: self.axis], length, *self.shape[self.axis + 1 :])
+
+    def parts(self, key: Node | None, less: Node | None, descending: Any) -> dict[str, Any]:
+        """Call it after all outputs exist."""
+        call, item = self.call, types.strong(self.x.type)
+        if key and less:
+            raise TypeError("key and less cannot both be given")
+        check_size(item, f"an item of {self.x.name}")
+        if less and not isinstance(returned := call.returned(less, item, item), types.Scalar):
+            raise TypeError(f"less returns {returned}: expected true or false")
+        key_bytes = 0 if less else ordering.key_size(call.returned(key, item) if key else item)
+        if key_bytes > ordering.MOST_KEY_BYTES:
+            raise ValueError(f"a key takes {key_bytes} bytes, and the limit is {ordering.MOST_KEY_BYTES}: use less=")
+        mode = UNFUSED | BY_LESS * bool(less) | (BY_OFFSETS if self.segments else BY_ROWS * (self.axis is not None))
+        function = key or less
+        return {
+            "value": item,
+            "key_bytes": key_bytes,
+            "mode": mode,
+            "descending": bool(descending),
+            "order_by": function and call.bind(function),
+            "offsets": self.segments.bind(call) if self.segments else (),
+        }
+
+    def out_shape(self, out: Node, shape: Shape) -> Shape:
+        found = self.call.check_shape(out, shape)
+        if found != shape and self.axis is not None and not self.call.of_samples:
+            raise ValueError(f"{out.name} has shape {found}, but the result has shape {shape}")
+        return found
+
+
+def check_size(type_: types.Type, what: str) -> None:
+    types.check_value(type_, what)
+    if (size := types.slot_bytes(type_)) > ordering.MOST_ITEM_BYTES:
+        raise ValueError(
+            f"{what} takes {size} bytes, and a sort's limit is {ordering.MOST_ITEM_BYTES}: use argsort on its key"
+        )

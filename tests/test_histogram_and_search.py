@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from conftest import assert_equal
+
+import cuda.parallel as par
+
+
+def test_bins_are_part_of_the_call(on):
+    for bins in (8, 2048, 8):
+        assert_equal(par.histogram(on(np.arange(4096)), bins, (0, 4096)), np.full(bins, 4096 // bins), np.int64)
+    assert_equal(par.histogram(on([-5, 5], np.int8), 2, (-10, 10)), [1, 1])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
+def test_exact_at_every_edge(on, rng, dtype):
+    for bins, low, high in [
+        (1, 0, 1),
+        (7, 0.1, 0.8),
+        (256, 0, 255),
+        (1000, -3.3, 77.7),
+        (100_000, 1, 200),
+        (1_000_003, -100, 100),
+    ]:
+        edges = np.linspace(low, high, bins + 1).astype(dtype if dtype[0] == "f" else float)
+        x = np.concatenate(
+            [edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), rng.uniform(low - 1, high + 1, 50_000)]
+        )
+        x = np.append(x, [np.nan, np.inf, -np.inf]).astype(dtype) if dtype[0] == "f" else np.abs(x).astype(dtype)
+        assert_equal(par.histogram(on(x), bins, (low, high)), np.histogram(x, bins, (low, high))[0])
+
+
+@pytest.mark.parametrize("bins", [256, 65_536, 500_000])
+def test_all_in_one_bin(on, bins):
+    n = on.scale(30_000_001)
+    assert_equal(par.histogram(on(np.full(n, 1.5, np.float32)), bins, (0, bins)), (np.arange(bins) == 1) * n)
+
+
+def test_given_edges_and_found_range(on, rng):
+    x, edges = rng.integers(-50, 50, (100, 300)), [-40, -3.5, 0, 0, 7, 49]
+    for bins in (edges, on(edges)):
+        assert_equal(par.histogram(on(x).T, bins), np.histogram(x, edges)[0])
+    for items in (x, x[:0], x[:1, :1]):
+        assert_equal(par.histogram(on(items), 13), np.histogram(items, 13)[0])
+    assert_equal(par.histogram(on([np.nan, 1, 3]), 2), [1, 1])
+    out = on([9, 9], np.int32)
+    on.run(par.histogram_into(on(x), out, on(edges)), on(x), out, 5, bins=on([-50.0, 0, 50]))
+    assert_equal(out, np.histogram(x[0, :5], [-50, 0, 50])[0])
+
+
+def test_histogram_refusals(on):
+    x = on([1.0], np.float32)
+    for error, match, arguments in [
+        (ValueError, "0 bins", (0, (0, 1))),
+        (ValueError, "in order", (2, (1, 0))),
+        (ValueError, "finite", (2, (0, np.inf))),
+        (ValueError, "distinct bins", (1000, (1e9, 1e9 + 1))),
+        (TypeError, "range is", (2, 5)),
+        (ValueError, "at least 2 edges", ([1],)),
+        (ValueError, "must not fall", ([0, 2, 1],)),
+    ]:
+        with pytest.raises(error, match=match):
+            par.histogram(x, *arguments)
+            par.synchronize()
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_searchsorted(on, rng, side):
+    ordered = np.sort(np.append(rng.integers(-99, 99, 3000), [np.nan, np.nan, -0.0, np.inf])).astype(np.float32)
+    x = np.append(rng.integers(-120, 120, 9998), [np.nan, 0.0]).reshape(100, 100)
+    assert_equal(par.searchsorted(on(ordered), on(x), side), np.searchsorted(ordered, x, side))
+    assert_equal(par.searchsorted(on([1, 200], np.uint8), 300, side), 2)
+    assert_equal(par.searchsorted(on(ordered)[:0], on([1.0]), side), [0])
+
+    rows = np.sort(rng.integers(-99, 99, (100, 37)))
+    expected = np.array([np.searchsorted(row, sought, side) for row, sought in zip(rows, x, strict=True)])
+    assert_equal(par.searchsorted(on(rows), on(x), side), expected)
+    assert_equal(par.searchsorted(on(rows).T, on(x).T, side, axis=0), expected.T)
+    assert_equal(par.searchsorted(on(rows.ravel()), on(x), side, offsets=par.CountingIterator(0, 37)), expected)
+    with pytest.raises(ValueError, match="the offsets must not fall"):
+        par.searchsorted(on([1, 2]), on([1]), side, offsets=on([0, 3]))
+        par.synchronize()

@@ -1,0 +1,149 @@
+import itertools
+
+import numpy as np
+import pytest
+from conftest import assert_equal, host
+from reference import random_offsets
+
+import cuda.parallel as par
+
+
+def awkward_floats(rng, shape, dtype="float32"):
+    x = np.round(rng.normal(size=shape) * 50, 1)
+    return np.where(
+        rng.random(shape) < 0.1, rng.choice([0.0, -0.0, np.nan, -np.nan, np.inf, -np.inf], shape), x
+    ).astype(dtype)
+
+
+def descending_order(x, axis=-1):
+    """Stable, with NaN first."""
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "complex64", "int8", "int32", "uint64", "bool"])
+def test_every_type(on, rng, dtype):
+    for n in (0, 1, 40, 1000, 50_003):
+        if np.dtype(dtype).kind in "fc":
+            x = awkward_floats(rng, (n, 2)).view(dtype)[:, 0] if dtype == "complex64" else awkward_floats(rng, n, dtype)
+        else:
+            x = rng.integers(-(2**62), 2**62, n).astype(dtype) if dtype != "bool" else rng.random(n) < 0.5
+        order, result = np.argsort(x, kind="stable"), host(par.sort(on(x)))
+        assert_equal(result, x[order], dtype)
+        assert_equal(np.signbit(result.real[result == 0] * 1.0), np.signbit(x[order].real[result == 0] * 1.0))
+        assert_equal(par.argsort(on(x)), order)
+
+
+def test_large_and_in_place(on, rng):
+    x = awkward_floats(rng, on.scale(3_000_001))
+    order, values = descending_order(x), np.arange(len(x), dtype=np.int32)
+    assert_equal(par.sort_by_key(on(x), on(values), descending=True), (x[order], order))
+    keys = on(x)
+    assert_equal(par.sort(keys, descending=True, out=keys), x[order])
+    assert_equal(par.sort(on(x)[::-2]), np.sort(x[::-2]))
+    assert_equal(par.sort(on(np.full(20_000, 7)), descending=True), np.full(20_000, 7))
+
+
+def test_more_than_one_portion(gpu):
+    n = 2**28 + 12_345
+    x = par.transform(lambda i: i, par.ShuffleIterator(n, 1), out=gpu.cupy.empty(n, np.int32))
+    assert bool((par.sort(x) == gpu.cupy.arange(n, dtype=np.int32)).all())
+
+
+@pytest.mark.parametrize("n", [700, 30_001])
+def test_keys_and_comparisons(on, rng, n):
+    x, table = rng.integers(0, 1000, n).astype(np.int32), rng.random(1000).astype(np.float32)
+    weights = on(table)
+    assert_equal(par.sort(on(x), key=lambda i: weights[i]), x[np.argsort(table[x], kind="stable")])
+    order = np.lexsort((-table[x].astype(float), x % 3))
+    assert_equal(par.argsort(on(x), key=lambda i: (np.int8(i % 3), -np.float64(weights[i]))), order)
+    order = np.argsort(x % 10, kind="stable")
+    assert_equal(par.sort_by_key(on(x), par.CountingIterator(0), less=lambda a, b: a % 10 < b % 10), (x[order], order))
+    assert_equal(par.sort(on(x), less=lambda a, b: a % 10 < b % 10, descending=True), x[descending_order(x % 10)])
+    points = rng.integers(0, 5, (n, 3))
+    assert_equal(par.sort(par.SubarrayIterator(on(points))), points[np.lexsort(points.T[::-1])])
+    par.synchronize()
+
+
+def test_a_comparison_that_is_no_order_stays_inside_the_arrays(on, rng):
+    x, guarded = on(rng.integers(0, 1000, 40_001)), on(np.full(40_003, -7))
+    for less in (lambda a, b: a <= b, lambda a, b: (a * 31 + b) % 3 == 0):
+        par.argsort(x, less=less, out=guarded[1:-1])
+        assert_equal(guarded[::40_002], [-7, -7])
+
+
+@pytest.mark.parametrize("shape", [(3000, 7), (5, 9001), (30, 33, 2), (0, 3)])
+def test_axes(on, rng, shape):
+    x = awkward_floats(rng, shape)
+    for axis in (*range(len(shape)), None):
+        assert_equal(par.sort(on(x), axis=axis), np.sort(x, axis))
+        assert_equal(par.argsort(on(x), axis=axis), np.argsort(x, axis, kind="stable"))
+
+
+@pytest.mark.parametrize(
+    ("name", "n"), [("poisson", 50_000), ("zipf", 50_000), ("mostly empty", 50_000), ("bimodal", 600), ("all 4", 40)]
+)
+def test_segments(on, rng, name, n):
+    offsets = random_offsets(rng, name, n)
+    x = awkward_floats(rng, offsets[-1] + 5)
+    order, inside = np.arange(len(x)), slice(offsets[0], offsets[-1])
+    starts = np.repeat(offsets[:-1], np.diff(offsets))
+    order[inside] = offsets[0] + np.lexsort((x[inside], starts))
+    assert_equal(par.sort(on(x), offsets=on(offsets)), x[order])
+    assert_equal(par.argsort(on(x), offsets=on(offsets), absolute=True), order)
+    by_less = par.argsort(on(x), less=lambda a, b: a < b or (b != b and a == a), offsets=on(offsets))
+    assert_equal(by_less, [-1] * 3 + list(order[inside] - starts) + [-1] * 5)
+
+    values, indices = np.zeros((len(offsets) - 1, 3), x.dtype), np.full((len(offsets) - 1, 3), -1)
+    for i, (begin, end) in enumerate(itertools.pairwise(offsets)):
+        best = order[begin:end][:3]
+        values[i, : len(best)], indices[i, : len(best)] = x[best], best - begin
+    assert_equal(par.top_k(on(x), 3, largest=False, offsets=on(offsets)), (values, indices))
+
+
+def test_bad_offsets_and_refusals(on):
+    x = on(np.ones(9000))
+    for offsets in ([0, 5, 3, 9000], [-1, 4], [0, 9001]):
+        with pytest.raises(ValueError, match="the offsets must not fall"):
+            par.sort(x, offsets=on(offsets))
+            par.synchronize()
+    for error, match, call in [
+        (TypeError, "both", lambda: par.sort(x, abs, max)),
+        (ValueError, "the limit is 32", lambda: par.sort(x, key=lambda x: (x, x, x, x, x))),
+        (ValueError, "limit is 128", lambda: par.sort(par.SubarrayIterator(x.reshape(-1, 20)), key=sum)),
+        (ValueError, "k is 9001", lambda: par.top_k(x, 9001)),
+        (ValueError, "overlaps", lambda: par.sort(x[1:], out=x[:-1])),
+        (np.exceptions.AxisError, "axis 1", lambda: par.argsort(x, axis=1)),
+    ]:
+        with pytest.raises(error, match=match):
+            call()
+
+
+@pytest.mark.parametrize("kind", ["random", "rising", "equal"])
+def test_top_k(on, rng, kind):
+    n = on.scale(5_000_001)
+    x = {"random": awkward_floats(rng, n), "rising": np.arange(n, dtype=np.float32), "equal": np.ones(n, np.float32)}[
+        kind
+    ]
+    order = descending_order(x)
+    for k in (0, 1, 100, 2304, 3000):
+        assert_equal(par.top_k(on(x), k), (x[order[:k]], order[:k]))
+
+
+@pytest.mark.parametrize("shape", [(7, 70_001), (600, 4100), (500, 20)])
+def test_top_k_of_rows(on, rng, shape):
+    x = rng.integers(-999, 999, shape)
+    order = np.argsort(np.abs(x), kind="stable")[:, :17]
+    expected = np.take_along_axis(x, order, 1), order
+    assert_equal(par.top_k(on(x), 17, key=abs, largest=False), expected)
+    assert_equal(par.top_k(on(x).T, 17, key=abs, largest=False, axis=0), (expected[0].T, order.T))
+
+
+def test_two_phase(on, rng):
+    x = rng.integers(0, 99, 30_000).astype(np.int32)
+    keys, out, indices = on(x), on.empty(30_000, np.int32), on.empty(30_000, np.int32)
+    for n in (30_000, 5000, 10):
+        on.run(par.sort_into(keys, out), keys, out, n)
+        on.run(par.argsort_into(keys, indices), keys, indices, n)
+        assert_equal((out[:n], indices[:n]), (np.sort(x[:n]), np.argsort(x[:n], kind="stable")))
+        on.run(par.top_k_into(keys, out, indices, 4), keys, out, indices, n)
+        assert_equal(indices[:4], descending_order(x[:n])[:4])
