@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,7 +28,14 @@ def one_call(name: str, setup: Setup, labels: str) -> Dispatcher:
         nodes = build_nodes(call, ["init", *labels.split()], descriptions)
         return _launch.prepare(call, *setup(call, *nodes, num_items, *options))
 
-    return Dispatcher(prepare)
+    def defer(stream: Any, out: Any, num_items: Any, options: Any, *arguments: Any) -> Any:
+        from . import _dask
+
+        given = dict(zip(["init", *labels.split()], arguments, strict=True))
+        given |= zip(reversed(inspect.signature(setup).parameters), reversed(options), strict=False)
+        return _dask.call(name, given | {"stream": stream, "num_items": num_items})
+
+    return Dispatcher(prepare, defer)
 
 
 def build_nodes(call: Call, labels: list[str], descriptions: Any, check_devices: bool = True) -> list[Any]:

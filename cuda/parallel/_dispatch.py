@@ -18,6 +18,7 @@ from . import _faults, _storage
 from . import _types as types
 from ._describe import READERS, describe, describe_init
 from ._launch import Prepared
+from ._libraries import LazyArgument
 from ._nodes import Description, Fixed, Group
 
 MOST_PREPARED, MOST_SHORTCUTS = 2048, 4
@@ -33,10 +34,13 @@ def check_hashable(options: Any) -> None:
 
 
 class Dispatcher:
-    """`prepare(num_items, options, temp, init, *arguments)` takes descriptions. `call` takes what the user gave."""
+    """`prepare(num_items, options, temp, init, *arguments)` takes descriptions. `call` takes what the user gave.
 
-    def __init__(self, prepare: Callable[..., Prepared]) -> None:
-        self._prepare = prepare
+    So does `defer`, which stands in for `call` when preparing meets a Dask array. No other call pays for that.
+    """
+
+    def __init__(self, prepare: Callable[..., Prepared], defer: Callable[..., Any] | None = None) -> None:
+        self._prepare, self._defer = prepare, defer
         self._prepared: dict[Any, Prepared] = {}
         self._shortcuts: list[Callable[[Any], Any]] = []
         self.call: Callable[..., Any] = self._look_up
@@ -55,7 +59,13 @@ class Dispatcher:
             check_hashable((num_items, *options))
             raise
         if prepared is None:
-            prepared = self._prepare(*frozen)
+            try:
+                prepared = self._prepare(*frozen)
+            except LazyArgument:
+                if not self._defer:
+                    raise
+            if prepared is None:
+                return self._defer(stream, out, num_items, options, init, *arguments)  # type: ignore[misc]
             if len(self._prepared) >= MOST_PREPARED:
                 self._prepared.clear()
             self._prepared[frozen] = prepared

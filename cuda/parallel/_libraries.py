@@ -64,7 +64,7 @@ _word_at, _OBJECT_HEADER = ctypes.c_size_t.from_address, object.__basicsize__
 NUMPY = Library()
 
 
-def _read_numpy(x: np.ndarray[Any, Any], values: Values) -> Description:
+def read_numpy(x: np.ndarray[Any, Any], values: Values) -> Description:
     values.append(_word_at(id(x) + _OBJECT_HEADER).value)
     return array, NUMPY, x.dtype, x.shape, x.strides, HOST, 0, not x.flags.writeable
 
@@ -121,6 +121,14 @@ class _StreamHandle(int):
         return 0, int(self)
 
 
+_MAKE_OPERATOR = "make an operator with cuda.parallel.torch.custom_op"
+
+
+def _refuse_stand_in(x: Any, values: Values) -> Description:
+    """A fake tensor gives an address as any other does, but has no memory there."""
+    return refused, f"is a {type(x).__name__}, a traced or wrapped tensor: pass a plain one, or {_MAKE_OPERATOR}"
+
+
 class Torch(Library):
     name = "PyTorch"
     counts_strides_in_items = True
@@ -134,7 +142,7 @@ class Torch(Library):
 
     def read(self, x: Any, values: Values) -> Description:
         if x.requires_grad and self.torch.is_grad_enabled():
-            return refused, "needs a gradient, which this call would not record: pass x.detach()"
+            return refused, f"needs a gradient, which this call would not record: pass x.detach(), or {_MAKE_OPERATOR}"
         dtype = x.dtype
         if x.is_neg() or (dtype.is_complex and x.is_conj()):
             return refused, "is a lazily negated or conjugated tensor: pass x.resolve_conj().resolve_neg()"
@@ -144,7 +152,7 @@ class Torch(Library):
         try:
             strides, address = x.stride(), x.data_ptr()
         except RuntimeError:
-            return refused, "is a sparse, nested or traced tensor: expected a dense one"
+            return refused, f"is a sparse, nested or traced tensor: pass a dense one, or to trace it, {_MAKE_OPERATOR}"
         values.append(address)
         return array, self, dtype, x.shape, strides, device, address & 7
 
@@ -236,8 +244,21 @@ def _owned(address: int, owner: Any) -> OwnedAddress:
     return result
 
 
+class LazyArgument(TypeError):
+    """An argument is a Dask array. The one-call form of an algorithm catches this, and builds a graph instead."""
+
+
+def _lazy(call: Any, name: str) -> Any:
+    reason = "is a Dask array, which is lazy: only the arrays of a one-call algorithm may be, so call .compute() first"
+    if not call.capturing:
+        raise LazyArgument(f"{name} {reason}")
+    return refused(call, name, reason)
+
+
 def read_by_protocol(x: Any, values: Values) -> Description | None:
     cls: Any = type(x)
+    if hasattr(cls, "__dask_graph__") and x.__dask_graph__() is not None:  # `__array__` would compute all of it
+        return refused, f"is a lazy {cls.__name__}: pass the Dask array that it holds, or call .compute() first"
     is_jax = cls.__module__.startswith("jax")
     namespace = x.__array_namespace__() if hasattr(cls, "__array_namespace__") else None
     if is_jax and not hasattr(cls, "unsafe_buffer_pointer"):
@@ -293,17 +314,26 @@ def _read_interface(x: Any, interface: dict[str, Any], namespace: Any, values: V
 
 
 @cache
-def _instance(library: type[Library]) -> Any:
+def instance(library: type[Library]) -> Any:
     return library()
 
 
 def reader_for(cls: type) -> Callable[[Any, Values], Description] | None:
     """The fast readers, which use a library's own attributes: building a protocol's record costs more than a launch."""
     if issubclass(cls, np.ndarray):
-        return _refuse_masked if hasattr(cls, "mask") else _read_numpy
+        return _refuse_masked if hasattr(cls, "mask") else read_numpy
+    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
+    if issubclass(cls, tensor) and cls.__torch_dispatch__ is not tensor.__torch_dispatch__:  # type: ignore[attr-defined]
+        return _refuse_stand_in
     for module, base, library in (("cupy", "ndarray", CuPy), ("torch", "Tensor", Torch)):
         if issubclass(cls, getattr(sys.modules.get(module), base, ())):
-            return _instance(library).read  # type: ignore[no-any-return]
+            return instance(library).read  # type: ignore[no-any-return]
+    if issubclass(cls, getattr(sys.modules.get("dask.array"), "Array", ())):
+        return lambda x, values: (_lazy,)
+    if issubclass(cls, getattr(sys.modules.get("awkward"), "Array", ())):
+        from . import _awkward
+
+        return _awkward.read
     return None
 
 

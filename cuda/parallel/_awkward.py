@@ -1,0 +1,53 @@
+"""Awkward arrays, read as the NumPy or CuPy arrays inside them. It is loaded when a call first meets one."""
+
+from typing import Any
+
+import awkward as ak
+
+from . import _types as types
+from ._libraries import CuPy, Library, Values, instance, read_numpy
+from ._nodes import Description, Group, refused
+
+
+def _publish(result: Any) -> Any:
+    """Awkward has no arrays without axes, so the result of a whole reduction stays as it is."""
+    return ak.Array(ak.contents.NumpyArray(result)) if result.ndim else result
+
+
+class OnHost(Library):
+    name, has_records, guard, publish = "Awkward", False, None, staticmethod(_publish)  # type: ignore[assignment]
+
+
+class OnGpu(CuPy):
+    name, has_records, guard, publish = "Awkward", False, None, staticmethod(_publish)  # type: ignore[assignment]
+
+
+def _fault(layout: Any) -> str | None:
+    while layout.is_regular:
+        layout = layout.content
+    if layout.is_option:
+        return "has an option type, whose missing values would be ignored: use ak.drop_none or ak.fill_none"
+    if layout.is_list:
+        return "is a jagged array: pass its content, ak.flatten(x), and offsets=ak.to_packed(x).layout.offsets.data"
+    if layout.is_indexed:
+        return "is an indexed Awkward array, which cannot be read in place: pass ak.to_packed(x)"
+    if layout.is_union:
+        return "has a union type: expected items of one type"
+    return None
+
+
+def read(x: Any, values: Values) -> Description:
+    if (backend := ak.backend(x)) not in ("cpu", "cuda"):
+        return refused, f"has Awkward's {backend} backend: expected cpu or cuda"
+    if fault := _fault(x.layout):
+        return refused, fault
+    if x.fields:
+        names = () if x.is_tuple else tuple(x.fields)
+        try:
+            types.named_class(names)
+        except ValueError as error:
+            return refused, f"has a field that an operator could not name ({error}): pass ak.unzip(x)"
+        return Group, "named" if names else "tuple", names, None, *[read(x[field], values) for field in x.fields]
+    library = instance(OnHost if backend == "cpu" else OnGpu)
+    described = read_numpy(ak.to_numpy(x), values) if backend == "cpu" else library.read(ak.to_cupy(x), values)
+    return described[0], library, *described[2:7], True  # immutable
