@@ -77,7 +77,7 @@ def _checksum(name: str, payload: bytes) -> bytes:
     return hashlib.sha256(name.encode() + payload).digest()
 
 
-def _is_private(place: Path) -> bool:
+def is_private(place: Path) -> bool:
     """Entries are machine code, so a folder that anyone may write to is not used."""
     return not place.stat().st_mode & stat.S_IWOTH
 
@@ -86,7 +86,7 @@ def load(key: object) -> Entry | None:
     name = name_of(key)
     path = folder() / (name + SUFFIX)
     try:
-        content = path.read_bytes() if _is_private(path.parent) else b""
+        content = path.read_bytes() if is_private(path.parent) else b""
     except OSError:
         return None
     checksum, payload = content[:32], content[32:]
@@ -104,7 +104,7 @@ def store(key: object, entry: Entry) -> None:
     draft = place / f"{name}.{os.urandom(8).hex()}.draft{SUFFIX}"
     with suppress(OSError):
         place.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not _is_private(place):
+        if not is_private(place):
             return
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644), "wb") as file:
