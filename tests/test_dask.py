@@ -148,6 +148,8 @@ def test_transform(on, grid):
     total = par.reduce(lazy(row, 3), np.add)
     assert_same(par.transform(f, lazy(row, 2), total, 2), par.transform(f, row, par.reduce(row, np.add), 2))
     assert_same(par.transform(abs, total), par.reduce(row, np.add))
+    with pytest.raises(ValueError, match="do not broadcast"):
+        par.transform(f, lazy(grid, GRID), row[:5], 0.5)
 
 
 def test_captured_values_are_those_at_the_call():
@@ -169,6 +171,7 @@ def test_histogram(on, grid):
     compare(par.histogram, grid, GRID, 5, (10, 90))
     compare(par.histogram, grid, GRID, 5)
     compare(par.histogram, grid, GRID, edges)
+    compare(par.histogram, grid, GRID, [0, 10, 99])
     assert_same(par.histogram(lazy(grid, GRID), lazy(edges, 3)), par.histogram(grid, edges))
 
 
@@ -177,6 +180,10 @@ def test_top_k(line, grid, largest):
     compare(par.top_k, line % 4, (UNEVEN,), 11, largest=largest)
     for axis in (0, 1):
         compare(par.top_k, grid, GRID, 3, lambda v: v % 3, largest, axis=axis)
+    compare(par.top_k, grid, GRID, 5, largest=largest, axis=None)
+    compare(par.top_k, grid, GRID, 0)
+    with pytest.raises(ValueError, match="k is 8"):
+        par.top_k(lazy(grid, GRID), 8)
     some = lazy(line, 2)[lazy(line, 2) > 50]
     assert_same(par.top_k(some, 4, largest=largest), par.top_k(line[line > 50], 4, largest=largest))
 

@@ -217,9 +217,9 @@ def _chosen(k: int, candidates: Any) -> Any:
     return candidates[:2]
 
 
-def top_k(x: Any, key: Any, k: Any, largest: Any, axis: Any, fastmath: Any) -> Any:
+def top_k(x: Any, key: Any, k: Any, largest: Any, axis: Any) -> Any:
     (x, axis), k = _along("x", x, axis), integer("k", k)
-    plain = partial(par.top_k, key=key, largest=largest, fastmath=fastmath)
+    plain = partial(par.top_k, key=key, largest=largest)
     items = zipped(x)
     sample = _check_sample(plain(empty_like(x, (0, max(min(k, items.shape[axis]), 0))), k, axis=1), 2)
     k = sample[1].shape[1]

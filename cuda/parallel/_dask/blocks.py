@@ -4,9 +4,10 @@ Dask only schedules such blocks and never looks inside. `zipped` makes them and 
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 
@@ -14,6 +15,7 @@ from .. import _faults
 from ..iterators import Iterator
 
 Function = Callable[..., Any]
+MOST_SHARED_BYTES = 1 << 16  # a step that captures large arrays is not kept after its task
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -67,6 +69,10 @@ def aligned(name: str, tree: Any) -> Any:
     shapes = {array.shape for array in arrays}
     if len(shapes) == 1 or any(np.isnan(shape).any() for shape in shapes):
         return tree  # of unknown sizes, Dask pairs the blocks as they are
+    try:
+        np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ValueError(f"the shapes in {name} do not broadcast: {', '.join(map(str, shapes))}") from None
     return _refill(tree, da.broadcast_arrays(*arrays), is_array)
 
 
@@ -102,11 +108,31 @@ def unzipped(blocks: Any, sample: Any) -> Any:
     return _refill(sample, arrays, is_array)
 
 
-def _run(function: Function, *blocks: Any) -> Any:
-    result = function(*blocks)
-    if _faults.slots:  # a fault on a GPU must fail this task, as no later call may come to report it
-        _faults.synchronize()
-    return result
+class _Step:
+    """What a task does to its blocks."""
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+
+    def __call__(self, *blocks: Any) -> Any:
+        result = self.function(*blocks)
+        if _faults.slots:  # a fault on a GPU must fail this task, as no later call may come to report it
+            _faults.synchronize()
+        return result
+
+    def __reduce__(self) -> Any:
+        """A worker unpickles each task anew, and a new copy of a lambda would have its call prepared again."""
+        pickled = cloudpickle.dumps(self.function)
+        return _shared_step if len(pickled) <= MOST_SHARED_BYTES else _new_step, (pickled,)
+
+
+def _new_step(pickled: bytes) -> _Step:
+    return _Step(cloudpickle.loads(pickled))
+
+
+@lru_cache(64)
+def _shared_step(pickled: bytes) -> _Step:
+    return _new_step(pickled)
 
 
 def _opaque(ndim: int) -> Any:
@@ -118,7 +144,7 @@ def blockwise(function: Any, *arrays: Any, shrinks: tuple[int, ...] = (), meta: 
     ndim = max(array.ndim for array in arrays)
     index = tuple(range(ndim))
     return da.blockwise(
-        partial(_run, function),
+        _Step(function),
         index,
         *(part for array in arrays for part in (array, index[ndim - array.ndim :])),
         adjust_chunks=dict.fromkeys(shrinks, 1),
@@ -132,14 +158,14 @@ def _same(block: Any, **_: Any) -> Any:
 
 
 def _merge_lists(merge: Function, blocks: Any, axis: tuple[int, ...], **_: Any) -> Any:
-    return _run(merge, blocks, axis)
+    return merge(blocks, axis)
 
 
 def tree_reduce(merge: Function, blocks: Any, axes: tuple[int, ...]) -> Any:
     """Leaves one block along `axes`. `merge(lists, axes)` is given neighbours, in order."""
     if all(blocks.numblocks[axis] == 1 for axis in axes):
         return blocks
-    step = partial(_merge_lists, merge)
+    step = partial(_merge_lists, _Step(merge))
     return da.reduction(
         blocks, _same, step, axes, keepdims=True, dtype=object, concatenate=False, name="merge", meta=blocks._meta
     )
@@ -150,13 +176,13 @@ def _nothing(block: Any, axis: int, **_: Any) -> Any:
 
 
 def _merge_pair(merge: Function, axis: int, left: Any, right: Any) -> Any:
-    return _run(merge, [left, right], (axis,))
+    return merge([left, right], (axis,))
 
 
 def merged_before(merge: Function, blocks: Any, axis: int) -> Any:
     """For each block, all those before it along `axis`, merged. The first gets an empty block."""
     # Dask's scan joins what came before to a function of the block itself, which here adds nothing.
-    pair = partial(_merge_pair, merge, axis)
+    pair = partial(_merge_pair, _Step(merge), axis)
     return da.reductions.cumreduction(_nothing, pair, None, blocks, axis, object, method="blelloch", preop=_same)
 
 
