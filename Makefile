@@ -8,7 +8,7 @@ CUDA ?= $(if $(filter 12,$(DRIVER)),12,13)
 CUPY := $(if $(DRIVER),"cupy-cuda$(CUDA)x[ctk]")
 SOURCES := pyproject.toml $(shell find cuda c_parallel _include -type f -not -name '*.pyc')
 
-.PHONY: demo test lint bench install
+.PHONY: demo test lint bench sanitize install
 
 demo: install
 	$(BIN)/python examples/smallest.py
@@ -24,6 +24,11 @@ lint: install
 bench: install
 	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "cuda-cccl[cu$(CUDA)]")
 	$(BIN)/python benchmarks/run.py
+
+sanitize: install
+	for tool in memcheck racecheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/pytest -m gpu tests/test_every_kernel.py || exit; \
+	done
 
 install: $(VENV)/installed
 

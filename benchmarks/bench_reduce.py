@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import cupy as cp
 import numpy as np
@@ -144,4 +145,25 @@ def first_results(name="reduce", program=FIRST_RESULT):
         record(f"{name}: first result", f"{kind}, second process", "s", {OURS: again[0]})
 
 
-SUITES = [calls, device, first_results]
+def memory():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 + cp.get_default_memory_pool().total_bytes()
+
+    x, sizes = random(20_000), []
+    for count in (10_000, 1_000_000):
+        for k in range(count):
+            par.reduce(x, add, k)
+        cp.cuda.Device().synchronize()
+        sizes.append(resident())
+    record("reduce: memory", "growth over a million calls", "KiB", {OURS: (sizes[1] - sizes[0]) / 1024})
+    out = cp.empty(1, np.complex128)
+    ones = par.ConstantIterator(1j)
+    record(
+        "reduce: memory",
+        "scratch for 2^40 complex128",
+        "KiB",
+        {OURS: par.reduce_into(ones, out, add)(None, ones, out, 2**40) / 1024},
+    )
+
+
+SUITES = [calls, device, first_results, memory]

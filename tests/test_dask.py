@@ -33,6 +33,11 @@ def lazy(array, chunks):
     return da.from_array(array, chunks, asarray=False, name=False)
 
 
+def where(x, keep):
+    """Chunks of unknown size. Dask's own boolean indexing would declare CuPy chunks to be NumPy's."""
+    return x.map_blocks(lambda block: block[keep(block)], chunks=((np.nan,) * x.numblocks[0],), meta=x._meta)
+
+
 def assert_same(result, expected):
     """`result` is lazy, and knows its types before it is computed."""
     if isinstance(expected, tuple):
@@ -120,12 +125,12 @@ def test_scans(line, grid, scan, reverse):
 
 def test_chunks_of_unknown_size(on):
     x = on([1, 2, 3, 70, 4, 80, 5, 6, 7, 90, 60, 99, 1])
-    some = lazy(x, 3)[lazy(x, 3) > 50]
+    some = where(lazy(x, 3), lambda x: x > 50)
     assert_same(par.reduce(some, then, map=lift), par.reduce(x[x > 50], then, map=lift))
     for reverse in (False, True):
         expected = par.inclusive_scan(x[x > 50], then, reverse=reverse, map=lift)
         assert_same(par.inclusive_scan(some, then, reverse=reverse, map=lift), expected)
-    none = lazy(x, 3)[lazy(x, 3) < 0]
+    none = where(lazy(x, 3), lambda x: x < 0)
     assert host(par.reduce(none, np.maximum, 7).compute()) == 7
     with pytest.raises(ValueError, match="empty"):
         par.reduce(none, np.maximum).compute()
@@ -184,7 +189,7 @@ def test_top_k(line, grid, largest):
     compare(par.top_k, grid, GRID, 0)
     with pytest.raises(ValueError, match="k is 8"):
         par.top_k(lazy(grid, GRID), 8)
-    some = lazy(line, 2)[lazy(line, 2) > 50]
+    some = where(lazy(line, 2), lambda x: x > 50)
     assert_same(par.top_k(some, 4, largest=largest), par.top_k(line[line > 50], 4, largest=largest))
 
 

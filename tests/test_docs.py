@@ -3,6 +3,8 @@
 import doctest
 import re
 import runpy
+import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +36,11 @@ PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
-def test_manual(on, path):
+def test_manual(on, path, monkeypatch):
     """A page's blocks run in order, and assert what they show. On the CPU, NumPy stands in for CuPy."""
-    scope = {"np": np, "par": par, "cp": getattr(on, "cupy", np), "__name__": "manual"}
+    monkeypatch.setitem(sys.modules, "manual", module := types.ModuleType("manual"))
+    scope = vars(module)
+    scope |= {"np": np, "par": par, "cp": getattr(on, "cupy", np)}
     for block in re.findall(r"```python\n(.*?)```", path.read_text(), re.DOTALL):
         if on.name == "gpu" or "# GPU only" not in block:
             try:

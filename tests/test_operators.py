@@ -262,7 +262,7 @@ Swapped = collections.namedtuple("Swapped", "high low")
         (lambda x: 1 if np.abs((x, x)) == (1, 2) else 0, "np.abs", "ambiguous"),
         (lambda x: np.abs((x, x)).sum(0), "sum(0)", "takes no axis"),
         (lambda x: SETTINGS[0], "SETTINGS[0]", "literal keys"),
-        (lambda x: Pair(x, x) if x else Swapped(x, x), "Swapped", "do not mix"),
+        (lambda x: Pair(x, x) if x else Swapped(x, x), "Swapped", "types"),
         (mixes, "return y", "do not mix"),
         (writes, "t[0] = 1", "cannot change"),
         (recursive, "recursive", "recurs"),

@@ -36,7 +36,8 @@ struct Stretch {
 
   CCCL_INLINE Stretch of_lane(int lane) const {
     Stretch result{};
-    if constexpr (Folds) result.value = from_lane(value, lane), result.has_head = __shfl_sync(all_lanes, int(has_head), lane);
+    if constexpr (Folds)
+      result.value = from_lane(value, lane), result.has_head = __shfl_sync(all_lanes, int(has_head), lane);
     if constexpr (Counts) result.count = __shfl_sync(all_lanes, count, lane);
     return result;
   }

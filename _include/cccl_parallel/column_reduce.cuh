@@ -24,8 +24,9 @@ CCCL_INLINE void reduce_columns(Thread& thread, Columns columns, Value* shared, 
   const bool is_holder = z < stacked && column < columns.count && y < holders;
   Value total{};
   if (is_holder)
-    total = fold(columns.first_item(column) + (begin + row) * columns.inner, columns.inner * (commutative ? split.down : 1),
-                 commutative ? divide(length - y + split.down - 1, split.down) : min(length - row, split.share));
+    total =
+        fold(columns.first_item(column) + (begin + row) * columns.inner, columns.inner * (commutative ? split.down : 1),
+             commutative ? divide(length - y + split.down - 1, split.down) : min(length - row, split.share));
 
 #pragma unroll 1
   for (int distance = 1; distance < split.down; distance *= 2) {

@@ -44,7 +44,8 @@ CCCL_KERNEL(cccl_column_scan) {
   // Load with the threads' rows interleaved.
   {
     Input::Run<1> loaded[rows];
-    load_rows(state, loaded, first + y * columns.inner, split.down * columns.inner, max(height - y + split.down - 1, 0) / split.down);
+    load_rows(state, loaded, first + y * columns.inner, split.down * columns.inner,
+              max(height - y + split.down - 1, 0) / split.down);
 #pragma unroll
     for (int r = 0, row = y; r < rows; ++r, row += split.down)
       if (row < height) cell(row) = loaded[r].item(thread, first + row * columns.inner, 0);

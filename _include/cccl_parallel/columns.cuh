@@ -10,7 +10,9 @@ struct Columns {
   i64 count, length, inner;
 
   CCCL_INLINE i64 first_item(i64 column) const {
-    return inner == 1 ? column * length : column < inner ? column : column + divide(column, inner) * (length - 1) * inner;
+    return inner == 1       ? column * length
+           : column < inner ? column
+                            : column + divide(column, inner) * (length - 1) * inner;
   }
 };
 
@@ -29,7 +31,8 @@ CCCL_INLINE void walk_short_columns(Thread& thread, Columns columns, Use use) {
     Input::Run<1> loaded[each][depth];
 #pragma unroll
     for (int c = 0; c < each; ++c)
-      load_rows(thread.state, loaded[c], index[c], columns.inner, first + c * threads < columns.count ? clamp(columns.length - row, 0, depth) : 0);
+      load_rows(thread.state, loaded[c], index[c], columns.inner,
+                first + c * threads < columns.count ? clamp(columns.length - row, 0, depth) : 0);
 #pragma unroll
     for (int c = 0; c < each; ++c)
 #pragma unroll

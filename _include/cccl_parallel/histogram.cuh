@@ -27,11 +27,13 @@ CCCL_KERNEL(cccl_histogram) {
     // Whoever takes a half-word past 0x8000 moves that much out. A block cannot add as much again meanwhile.
     const int shift = last % 2 * 16;
     const unsigned before = atomicAdd(&counts[last / 2], repeats << shift) >> shift & 0xFFFF;
-    if (before < 0x8000 && before + repeats >= 0x8000) atomicSub(&counts[last / 2], 0x8000u << shift), atomicAdd(&totals[last], 0x8000ULL);
+    if (before < 0x8000 && before + repeats >= 0x8000)
+      atomicSub(&counts[last / 2], 0x8000u << shift), atomicAdd(&totals[last], 0x8000ULL);
   };
   constexpr int stride = threads * run, tile = stride * rows;
 #pragma unroll 1
-  for (i64 first = i64(blockIdx.x) * tile + threadIdx.x * run; first < launch.num_items; first += i64(gridDim.x) * tile) {
+  for (i64 first = i64(blockIdx.x) * tile + threadIdx.x * run; first < launch.num_items;
+       first += i64(gridDim.x) * tile) {
     Input::Run<run> loaded[rows];
     const int remaining = clamp(launch.num_items - first, 0, tile);
     if (threadIdx.x == 0) Input::prefetch(state, first + i64(gridDim.x) * tile, tile, launch.num_items);

@@ -28,7 +28,16 @@ struct Launch {
 };
 
 // The bits of cccl_mode.
-enum Mode { has_init = 1, exclusive = 2, by_flags = 4, by_offsets = 8, by_rows = 16, by_less = 32, direct = 64, unfused = 128 };
+enum Mode {
+  has_init = 1,
+  exclusive = 2,
+  by_flags = 4,
+  by_offsets = 8,
+  by_rows = 16,
+  by_less = 32,
+  direct = 64,
+  unfused = 128
+};
 
 // A segment's end counts for this many items when work is shared out.
 constexpr int end_weight = 4;

@@ -15,14 +15,17 @@ class Mailbox {
   u64 nonce;
 
   static CCCL_INLINE void put(ulonglong2* slot, u64 piece, u64 tag) {
-    asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.global.b128 [%0], both; }"
-                 :: "l"(slot), "l"(piece), "l"(tag) : "memory");
+    asm volatile("{ .reg .b128 both; mov.b128 both, {%1, %2}; st.relaxed.gpu.global.b128 [%0], both; }" ::"l"(slot),
+                 "l"(piece), "l"(tag)
+                 : "memory");
   }
 
   static CCCL_INLINE u64 get(const ulonglong2* slot, u64& piece) {
     u64 tag;
     asm volatile("{ .reg .b128 both; ld.relaxed.gpu.global.b128 both, [%2]; mov.b128 {%0, %1}, both; }"
-                 : "=l"(piece), "=l"(tag) : "l"(slot) : "memory");
+                 : "=l"(piece), "=l"(tag)
+                 : "l"(slot)
+                 : "memory");
     return tag;
   }
 

@@ -43,7 +43,8 @@ __device__ int cccl_less(const void* state, const void* left, const void* right,
 
 // What an item carries through a sort, and storing both. `group` begins at `start`, and is -1 outside all groups.
 __device__ int cccl_carry(const void* state, long long index, void* kept);
-__device__ int cccl_place(const void* state, long long group, long long start, long long position, const void* value, const void* kept);
+__device__ int cccl_place(const void* state, long long group, long long start, long long position, const void* value,
+                          const void* kept);
 }
 
 namespace cccl {

@@ -15,9 +15,18 @@ CCCL_INLINE Word load_word(const char* address) {
   return *word;
 }
 
-template <int Bytes> struct WordOf { using type = unsigned; };
-template <> struct WordOf<8> { using type = uint2; };
-template <> struct WordOf<16> { using type = uint4; };
+template <int Bytes>
+struct WordOf {
+  using type = unsigned;
+};
+template <>
+struct WordOf<8> {
+  using type = uint2;
+};
+template <>
+struct WordOf<16> {
+  using type = uint4;
+};
 
 template <int AddressAt, int Step, int Align, int Hint>
 struct Leaf {
@@ -30,8 +39,10 @@ struct Leaf {
 
   static CCCL_INLINE void prefetch(const State& state, i64 first, int count) {
 #if __CUDA_ARCH__ >= 900
-    const u64 low = u64(address(state, Step < 0 ? first + count - 1 : first)), begin = (low + 15) & -16, end = (low + count * size) & -16;
-    if (begin < end) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" :: "l"(begin), "r"(unsigned(end - begin)));
+    const u64 low = u64(address(state, Step < 0 ? first + count - 1 : first)), begin = (low + 15) & -16,
+              end = (low + count * size) & -16;
+    if (begin < end)
+      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(begin), "r"(unsigned(end - begin)));
 #endif
   }
 
@@ -46,10 +57,14 @@ struct Leaf {
     using Grain = typename WordOf<grain>::type;
     alignas(16) unsigned words[(bytes + grain) / 4];
 
-    static CCCL_INLINE char* lowest(const State& state, i64 first) { return address(state, Step < 0 ? first + Count - 1 : first); }
+    static CCCL_INLINE char* lowest(const State& state, i64 first) {
+      return address(state, Step < 0 ? first + Count - 1 : first);
+    }
 
     // Runs start at multiples of Count, so the first one speaks for all.
-    static CCCL_INLINE bool aligned(const State& state) { return bytes % 4 || width <= Align || u64(lowest(state, 0)) % width == 0; }
+    static CCCL_INLINE bool aligned(const State& state) {
+      return bytes % 4 || width <= Align || u64(lowest(state, 0)) % width == 0;
+    }
 
     CCCL_INLINE char* item(int k) { return reinterpret_cast<char*>(words) + (Step < 0 ? Count - 1 - k : k) * size; }
 
@@ -61,7 +76,8 @@ struct Leaf {
         for (int i = 0; i < bytes; ++i) reinterpret_cast<char*>(words)[i] = load_word<Hint, char>(from + i);
       } else if constexpr (Aligned) {
 #pragma unroll
-        for (int i = 0; i < bytes / width; ++i) reinterpret_cast<Vector*>(words)[i] = load_word<Hint, Vector>(from + i * width);
+        for (int i = 0; i < bytes / width; ++i)
+          reinterpret_cast<Vector*>(words)[i] = load_word<Hint, Vector>(from + i * width);
       } else {
         // Each grain holds at least one byte of the run.
 #pragma unroll
@@ -87,7 +103,8 @@ struct Leaf {
       if constexpr (bytes % 4 == 0) {
         if constexpr (grain == 16) drop_words<2>(skew(state) & 8), drop_words<1>(skew(state) & 4);
 #pragma unroll
-        for (int i = 0; i < bytes / 4 && Align < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
+        for (int i = 0; i < bytes / 4 && Align < 4; ++i)
+          words[i] = __funnelshift_r(words[i], words[i + 1], 8 * skew(state));
       }
     }
 
@@ -152,7 +169,8 @@ struct Runs : Leaves::template Run<Count>... {
 
   CCCL_INLINE bool flag(Thread& thread, int part, i64 first, int k) {
     const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
-    const void* before[] = {(k ? Leaves::template Run<Count>::item(k - 1) : Leaves::address(thread.state, first - 1))..., nullptr};
+    const void* before[] = {
+        (k ? Leaves::template Run<Count>::item(k - 1) : Leaves::address(thread.state, first - 1))..., nullptr};
     i64 is_set = 0;
     __builtin_assume(first >= 0 && first < 1LL << 62);  // so that only k = 0 need be tested for being the first item
     thread.note(cccl_flag(&thread.state, part, first + k, leaves, before, &is_set));
@@ -214,7 +232,8 @@ using Output = Port<CCCL_OUTPUT_LEAVES>;
 
 // Starts all of a thread's loads before any is used. Row r holds the run at `first + r * stride` if `r < count`.
 template <int Count, int Rows, class... Leaves>
-CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, i64 stride, int count) {
+CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, i64 stride,
+                           int count) {
   if (count >= Rows && loaded->aligned(state)) {
 #pragma unroll
     for (int r = 0; r < Rows; ++r) loaded[r].template load<true>(state, first + r * stride);
@@ -231,7 +250,8 @@ CCCL_INLINE void load_rows(const State& state, Runs<Count, Leaves...> (&loaded)[
 
 // The same, for as much of the rows as lies in the `remaining` items from `first`.
 template <int Count, int Rows, class... Leaves>
-CCCL_INLINE void load_remaining(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, int stride, int remaining) {
+CCCL_INLINE void load_remaining(const State& state, Runs<Count, Leaves...> (&loaded)[Rows], i64 first, int stride,
+                                int remaining) {
   const int whole = max(remaining - Count + stride, 0) / stride, rest = remaining - whole * stride;
   load_rows(state, loaded, first, stride, whole);
   if (Count > 1 && whole < Rows && rest > 0) {

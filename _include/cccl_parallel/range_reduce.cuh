@@ -26,7 +26,8 @@ CCCL_INLINE Value fold_long(Thread& thread, i64 begin, i64 length) {
   Value total{};
 #pragma unroll 1
   for (i64 done = 0; done < length; done += 32 * run) {
-    const Value part = thread.warp_fold(min(length - done, i64(32 * run)), [&](int i) { return Input::item(thread, begin + done + i); });
+    const Value part = thread.warp_fold(min(length - done, i64(32 * run)),
+                                        [&](int i) { return Input::item(thread, begin + done + i); });
     if (lane_id() == 0) total = done ? thread.combine(total, part) : part;
   }
   return from_lane(total, 0);
@@ -67,7 +68,8 @@ CCCL_KERNEL(cccl_range_reduce) {
   }
   for (unsigned waiting = __ballot_sync(all_lanes, range.length > short_range); waiting; waiting &= waiting - 1) {
     const int owner = __ffs(waiting) - 1;
-    const Value folded = fold_long(thread, __shfl_sync(all_lanes, range.begin, owner), __shfl_sync(all_lanes, range.length, owner));
+    const Value folded =
+        fold_long(thread, __shfl_sync(all_lanes, range.begin, owner), __shfl_sync(all_lanes, range.length, owner));
     if (lane_id() == owner) total = folded;
   }
   if (has_task && pieces > 1) partials[task] = total;

@@ -115,7 +115,9 @@ CCCL_KERNEL(cccl_reduce) {
     const int first = threadIdx.x * each;
 #pragma unroll 1
     for (int i = first; i < min(first + each, count); ++i) {
-      const Value part = i < senders ? take(Box(launch, i)) : i < totals ? of_block : Input::item(thread, runs * run + i - totals);
+      const Value part = i < senders  ? take(Box(launch, i))
+                         : i < totals ? of_block
+                                      : Input::item(thread, runs * run + i - totals);
       value = i > first ? thread.combine(value, part) : part;
     }
     value = thread.warp_reduce(value, max(0, min(holders - 32 * warp_id(), 32)));

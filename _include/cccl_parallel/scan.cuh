@@ -1,6 +1,7 @@
 // Scans in one pass: whole, by rows, or in groups that flags or offsets mark.
 //
-// A head is an item that begins a group. Items past the end, or outside all segments, count as heads, which keeps them from the operator.
+// A head is an item that begins a group. Items past the end, or outside all segments, count as heads, which keeps them
+// from the operator.
 #pragma once
 
 #include "carry.cuh"
@@ -13,13 +14,16 @@ constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = 
 constexpr bool is_grouped = mode & (by_flags | by_offsets | by_rows);
 
 // With offsets, a first launch leaves the first segment of each tile after the `share` bytes of mailboxes.
-CCCL_INLINE i64* first_segments(const Launch& launch) { return reinterpret_cast<i64*>(launch.scratch + launch.split.share); }
+CCCL_INLINE i64* first_segments(const Launch& launch) {
+  return reinterpret_cast<i64*>(launch.scratch + launch.split.share);
+}
 
 CCCL_INLINE void find_first_segments(Thread& thread) {
   const i64 tile = (i64(blockIdx.x) * threads + threadIdx.x) / 8, tiles = thread.launch.split.pieces;
   const i64 offsets = thread.launch.num_groups + 1;
   const i64 found = search<8>(0, offsets, [&](i64 i) { return thread.offset(i) >= tile * tile_items; });
-  if (tile <= tiles && threadIdx.x % 8 == 0) first_segments(thread.launch)[tile] = tile == tiles ? offsets : tile ? found : 0;
+  if (tile <= tiles && threadIdx.x % 8 == 0)
+    first_segments(thread.launch)[tile] = tile == tiles ? offsets : tile ? found : 0;
 }
 
 // Sets a bit for each offset in the tile. Between them the tiles check every offset.
@@ -131,7 +135,8 @@ CCCL_KERNEL(cccl_scan) {
   const i64 begin = i64(blockIdx.x) * tile_items;
 
   // Load, and find the heads.
-  if (threadIdx.x == 0 && launch.split.ahead) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
+  if (threadIdx.x == 0 && launch.split.ahead)
+    Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
   Items items{thread, begin + in_tile};
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
   items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
@@ -157,7 +162,8 @@ CCCL_KERNEL(cccl_scan) {
     for (int r = 0; r < rows; ++r)
 #pragma unroll
       for (int k = 0; k < run; ++k)
-        if (items.has(items.valid, r, k)) items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
+        if (items.has(items.valid, r, k))
+          items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
   }
   items.heads |= ~items.valid;
 

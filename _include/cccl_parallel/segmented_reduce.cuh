@@ -10,8 +10,8 @@
 namespace cccl {
 
 constexpr int tile_items = 32 * run;
-constexpr int batches = 4;                                     // of 32 offsets, loaded together
-constexpr int most_ends = 32 * rows;                           // in one tile
+constexpr int batches = 4;            // of 32 offsets, loaded together
+constexpr int most_ends = 32 * rows;  // in one tile
 constexpr int at_once = rows < batches ? rows : batches;
 
 // What a share leaves for the second launch.
@@ -26,13 +26,14 @@ struct Scratch {
   Value* tails;  // a share's items of the segment that it does not end
 
   CCCL_INLINE explicit Scratch(const Launch& launch)
-      : leftovers(reinterpret_cast<Leftover*>(launch.scratch)), tails(reinterpret_cast<Value*>(leftovers + launch.split.pieces)) {}
+      : leftovers(reinterpret_cast<Leftover*>(launch.scratch)),
+        tails(reinterpret_cast<Value*>(leftovers + launch.split.pieces)) {}
 };
 
 struct Staging {
   Value totals[most_ends + 1];  // of the segments that have items in the tile
-  unsigned last_items[32];   // for each lane, which of its items end a segment
-  unsigned has_items[rows];  // for each batch, which of its segments
+  unsigned last_items[32];      // for each lane, which of its items end a segment
+  unsigned has_items[rows];     // for each batch, which of its segments
 };
 
 struct Walker {
@@ -40,7 +41,7 @@ struct Walker {
   Staging& staging;
   Leftover* leftover;
   i64 item, item_end, segment, segment_end;
-  bool inherits;        // the current segment began in an earlier share
+  bool inherits;         // the current segment began in an earlier share
   bool carries = false;  // lane 0's `carry` holds the current segment's items so far
   Value carry{};
   i64 next_end = 0;  // the current segment ends here or later
@@ -177,7 +178,8 @@ CCCL_INLINE Cut find_cut(Thread& thread, i64 which) {
   const i64 start_in_merged = start - origin + end_weight * segment;
   const i64 item = segment == segments || which == 0 ? start : min(start + cut - start_in_merged, end);
   if (start < 0 || item < start) return {-1, segment, -1};
-  return {item, segment + (item > start && item == end), item > start && item < end ? max(start_in_merged / size, 0LL) : -1};
+  return {item, segment + (item > start && item == end),
+          item > start && item < end ? max(start_in_merged / size, 0LL) : -1};
 }
 
 CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
@@ -185,11 +187,18 @@ CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
   const Cut cut = find_cut(thread, share + lane_id() / 16);
   auto of_begin = [](i64 number) { return __shfl_sync(all_lanes, number, 0); };
   auto of_end = [](i64 number) { return __shfl_sync(all_lanes, number, 16); };
-  Walker walker{thread, staging, scratch.leftovers + share, of_begin(cut.item), of_end(cut.item),
-                of_begin(cut.segment), of_end(cut.segment), of_begin(cut.first_share) >= 0};
-  if (lane_id() == 0) *walker.leftover = {walker.inherits && walker.segment < walker.segment_end ? cut.segment : -1, cut.first_share, {}};
-  const bool is_sound = 0 <= walker.item && walker.item <= walker.item_end && walker.item_end <= thread.launch.num_items &&
-                        walker.segment <= walker.segment_end;
+  Walker walker{thread,
+                staging,
+                scratch.leftovers + share,
+                of_begin(cut.item),
+                of_end(cut.item),
+                of_begin(cut.segment),
+                of_end(cut.segment),
+                of_begin(cut.first_share) >= 0};
+  if (lane_id() == 0)
+    *walker.leftover = {walker.inherits && walker.segment < walker.segment_end ? cut.segment : -1, cut.first_share, {}};
+  const bool is_sound = 0 <= walker.item && walker.item <= walker.item_end &&
+                        walker.item_end <= thread.launch.num_items && walker.segment <= walker.segment_end;
   if (!is_sound || !walker.walk()) thread.note(bad_offsets);
   if (lane_id() == 0) scratch.tails[share] = walker.carry;
 }

@@ -57,7 +57,8 @@ CCCL_INLINE void pack_row(Thread& thread, Input::Run<run>& loaded, i64 first, in
     const unsigned heads = __ballot_sync(all_lanes, flags), with_items = __ballot_sync(all_lanes, valid > 0);
     total = thread.warp_scan(total, heads | ~with_items | 1);
     const Value before = from_lane(total, lane_id() - 1);
-    if (flags && lane_id()) packed.totals[first_slot] = flags & 1 ? before : thread.combine(before, packed.totals[first_slot]);
+    if (flags && lane_id())
+      packed.totals[first_slot] = flags & 1 ? before : thread.combine(before, packed.totals[first_slot]);
     own.value = from_lane(total, __popc(with_items) - 1), own.has_head = heads || !with_items;
     starts_flagged = flags & 1;
   }
@@ -82,7 +83,8 @@ CCCL_KERNEL(cccl_select) {
   bool starts_flagged = false;
   if (begin + warp_items <= launch.num_items) {
 #pragma unroll
-    for (int r = 0; r < rows; ++r) pack_row<true>(thread, loaded[r], first + r * row_items, run, packed, own, starts_flagged);
+    for (int r = 0; r < rows; ++r)
+      pack_row<true>(thread, loaded[r], first + r * row_items, run, packed, own, starts_flagged);
   } else {
 #pragma unroll 1
     for (int r = 0; r < rows; ++r) {
@@ -94,7 +96,8 @@ CCCL_KERNEL(cccl_select) {
 
   const auto before = carry_into_warp(thread, part * launch.split.share, own);
   if constexpr (folds)
-    if (lane == 0 && own.count && begin) packed.totals[0] = starts_flagged ? before.value : thread.combine(before.value, packed.totals[0]);
+    if (lane == 0 && own.count && begin)
+      packed.totals[0] = starts_flagged ? before.value : thread.combine(before.value, packed.totals[0]);
 #pragma unroll(kept_words <= 4 ? 4 : 1)
   for (int slot = lane; slot < int(own.count); slot += 32) {
     alignas(8) const Kept kept = packed.kept[slot];

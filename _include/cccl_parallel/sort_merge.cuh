@@ -29,7 +29,8 @@ struct Precedes {
       return is_less;
     }
     u64 left = 0, right = 0;
-    for (int limb = limbs - 1; limb >= 0 && left == right; --limb) left = rank_of(*sorter, x, limb), right = rank_of(*sorter, y, limb);
+    for (int limb = limbs - 1; limb >= 0 && left == right; --limb)
+      left = rank_of(*sorter, x, limb), right = rank_of(*sorter, y, limb);
     return left < right;
   }
 
@@ -48,7 +49,9 @@ CCCL_INLINE void sort_tile(Sorter& sorter, TileSort::TempStorage& shared) {
   for (int r = 0; r < merged_rows; ++r) {
     const i64 index = begin + first + r;
     entries[r] = {{}, padding};
-    if (first + r < count) entries[r] = {sorter.record(Input::item(sorter, index), sorter.segment_of(index, low, high)), unsigned(first + r)};
+    if (first + r < count)
+      entries[r] = {sorter.record(Input::item(sorter, index), sorter.segment_of(index, low, high)),
+                    unsigned(first + r)};
   }
   TileSort(shared).StableSort(entries, Precedes{&sorter});
 #pragma unroll
@@ -67,17 +70,23 @@ CCCL_INLINE void sort_tile(Sorter& sorter, TileSort::TempStorage& shared) {
 // Each block makes one tile of the merge of two runs of `share` items. `down` is the buffer that holds them.
 CCCL_INLINE void merge_tiles(Sorter& sorter, Record (&shared)[merge_tile + 1]) {
   const int source = sorter.launch.split.down;
-  const i64 length = sorter.launch.split.share, begin = i64(blockIdx.x) * merge_tile, pair = begin / (2 * length) * (2 * length);
-  const i64 left = min(sorter.launch.num_items - pair, length), right = min(sorter.launch.num_items - pair - left, length);
+  const i64 length = sorter.launch.split.share, begin = i64(blockIdx.x) * merge_tile,
+            pair = begin / (2 * length) * (2 * length);
+  const i64 left = min(sorter.launch.num_items - pair, length),
+            right = min(sorter.launch.num_items - pair - left, length);
   const int count = min(pair + left + right - begin, i64(merge_tile));
   const Record *const a = sorter.records(source) + pair, *const b = a + left;
   const Precedes precedes{&sorter};
 
   const i64 diagonal = begin - pair + (lane_id() < 16 ? 0 : count);
-  const i64 taken = search<16>(max(diagonal - right, 0LL), min(diagonal, left), [&](i64 i) { return precedes(b[diagonal - 1 - i], a[i]); });
+  const i64 taken = search<16>(max(diagonal - right, 0LL), min(diagonal, left),
+                               [&](i64 i) { return precedes(b[diagonal - 1 - i], a[i]); });
   const i64 a_first = __shfl_sync(all_lanes, taken, 0), b_first = begin - pair - a_first;
-  const int a_count = clamp(__shfl_sync(all_lanes, taken, 16) - a_first, clamp(count - (right - b_first), 0, count), count), b_count = count - a_count;
-  for (int i = threadIdx.x; i < count; i += threads) shared[i] = i < a_count ? a[a_first + i] : b[b_first + i - a_count];
+  const int a_count =
+                clamp(__shfl_sync(all_lanes, taken, 16) - a_first, clamp(count - (right - b_first), 0, count), count),
+            b_count = count - a_count;
+  for (int i = threadIdx.x; i < count; i += threads)
+    shared[i] = i < a_count ? a[a_first + i] : b[b_first + i - a_count];
   __syncthreads();
 
   const int first = min(int(threadIdx.x) * merged_rows, count);

@@ -38,7 +38,9 @@ struct cub::detail::radix::traits_t<cccl::Record, false> {
   template <class, class>
   using digit_extractor_t = cccl::Digits;
   template <class>
-  static CCCL_INLINE cccl::Digits digit_extractor(int, int, cccl::Digits digits) { return digits; }
+  static CCCL_INLINE cccl::Digits digit_extractor(int, int, cccl::Digits digits) {
+    return digits;
+  }
   static CCCL_INLINE cccl::Record max_raw_binary_key(cccl::Digits digits) { return digits.filler; }
   static CCCL_INLINE cccl::Record min_raw_binary_key(cccl::Digits digits) { return digits.filler; }
 };
@@ -63,7 +65,8 @@ CCCL_INLINE void gather(Sorter& sorter, unsigned (&counts)[most_passes][digits])
   __syncthreads();
   constexpr int depth = value_words <= 2 ? 8 : 1, chunk = 32 * depth, chunks = is_grouped ? 8 : 1;
 #pragma unroll 1
-  for (i64 begin = (i64(blockIdx.x) * warps + warp_id()) * chunk * chunks; begin < items; begin += i64(gridDim.x) * warps * chunk * chunks) {
+  for (i64 begin = (i64(blockIdx.x) * warps + warp_id()) * chunk * chunks; begin < items;
+       begin += i64(gridDim.x) * warps * chunk * chunks) {
     i64 low = 0, high = 0;
     sorter.bracket(begin, min(begin + chunk * chunks, items), low, high);
 #pragma unroll 1
@@ -78,7 +81,8 @@ CCCL_INLINE void gather(Sorter& sorter, unsigned (&counts)[most_passes][digits])
         const Record record = sorter.record(loaded[r].item(sorter, index, 0), sorter.segment_of(index, low, high));
 #pragma unroll
         for (int pass = 0; pass < most_passes; ++pass)
-          if (pass < key_bytes || pass < sorter.passes()) atomicAdd(&counts[pass][Digits{&sorter, pass}.Digit(record)], 1);
+          if (pass < key_bytes || pass < sorter.passes())
+            atomicAdd(&counts[pass][Digits{&sorter, pass}.Digit(record)], 1);
         if constexpr (!(mode & direct)) sorter.records(0)[index] = record;
         if constexpr (!(mode & direct) && kept_words) sorter.carried(0)[index] = sorter.pick(index);
       }
@@ -110,23 +114,30 @@ CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& hig
   if constexpr (mode & direct) {
     // There is an even number of passes, which go between the one buffer and the output.
     to = pass % 2 ? Output::base<Record, 0>(sorter.state) : sorter.records(0);
-    from = pass % 2 ? sorter.records(0) : pass ? Output::base<Record, 0>(sorter.state) : Input::base<Record, 0>(sorter.state);
+    from = pass % 2 ? sorter.records(0)
+           : pass   ? Output::base<Record, 0>(sorter.state)
+                    : Input::base<Record, 0>(sorter.state);
     if constexpr (kept_words > 0) {
       kept_to = pass % 2 ? Output::base<Kept, 1>(sorter.state) : sorter.carried(0);
-      kept_from = pass % 2 ? sorter.carried(0) : pass ? Output::base<Kept, 1>(sorter.state) : Input::base<Kept, 1>(sorter.state);
+      kept_from = pass % 2 ? sorter.carried(0)
+                  : pass   ? Output::base<Kept, 1>(sorter.state)
+                           : Input::base<Kept, 1>(sorter.state);
     }
   }
   const SortLayout layout = sorter.layout();
   u64* const bins = sorter.at<u64>(layout.bins);
   const int count = min(left, portion_items(threads * rows));
-  Sweep agent(shared, sorter.at<int>(layout.lookback), sorter.at<int>(layout.counter), count < left ? bins + portion % 2 * digits : nullptr,
-              portion ? bins + (1 - portion % 2) * digits : sorter.at<u64>(layout.histograms) + pass * digits, to, from + first,
-              reinterpret_cast<Carried*>(kept_to), reinterpret_cast<const Carried*>(kept_from + first), count, 0, 8, {&sorter, pass});
+  Sweep agent(shared, sorter.at<int>(layout.lookback), sorter.at<int>(layout.counter),
+              count < left ? bins + portion % 2 * digits : nullptr,
+              portion ? bins + (1 - portion % 2) * digits : sorter.at<u64>(layout.histograms) + pass * digits, to,
+              from + first, reinterpret_cast<Carried*>(kept_to), reinterpret_cast<const Carried*>(kept_from + first),
+              count, 0, 8, {&sorter, pass});
   if (!agent.full_block) {
     const Record* const tile = from + first + agent.block_idx * threads * rows;
     if (threadIdx.x == 0) highest = 0;
     __syncthreads();
-    for (int i = threadIdx.x; i < count - agent.block_idx * threads * rows; i += threads) atomicMax(&highest, agent.Digit(tile[i]) << 20 | i);
+    for (int i = threadIdx.x; i < count - agent.block_idx * threads * rows; i += threads)
+      atomicMax(&highest, agent.Digit(tile[i]) << 20 | i);
     __syncthreads();
     agent.decomposer.filler = tile[highest & 0xFFFFF];
   }

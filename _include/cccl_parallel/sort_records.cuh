@@ -34,15 +34,21 @@ struct Sorter : Thread {
   using Thread::Thread;
 
   CCCL_INLINE int passes() const { return launch.split.across; }
-  CCCL_INLINE bool is_inside(unsigned segment) const { return !(mode & by_offsets) || segment - 1u < launch.num_groups; }
+  CCCL_INLINE bool is_inside(unsigned segment) const {
+    return !(mode & by_offsets) || segment - 1u < launch.num_groups;
+  }
 
   CCCL_INLINE SortLayout layout() const {
     return {launch.num_items, passes(), launch.split.pieces, sizeof(Record), 4 * kept_words, mode & direct ? 1 : 2};
   }
   template <class T>
-  CCCL_INLINE T* at(i64 offset) const { return reinterpret_cast<T*>(launch.scratch + offset); }
+  CCCL_INLINE T* at(i64 offset) const {
+    return reinterpret_cast<T*>(launch.scratch + offset);
+  }
 
-  CCCL_INLINE Record* records(int buffer) const { return at<Record>(buffer ? layout().records[1] : layout().records[0]); }
+  CCCL_INLINE Record* records(int buffer) const {
+    return at<Record>(buffer ? layout().records[1] : layout().records[0]);
+  }
   CCCL_INLINE Kept* carried(int buffer) const { return at<Kept>(buffer ? layout().kept[1] : layout().kept[0]); }
 
   // The offsets at or before each end of [begin, end). A whole warp calls it.

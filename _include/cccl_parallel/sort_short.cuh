@@ -11,10 +11,13 @@ CCCL_INLINE void check(Sorter& sorter) {
   const i64 group = i64(blockIdx.x) * threads + threadIdx.x;
   if (group >= max(launch.num_groups, 1LL)) return;
   const i64 begin = sorter.offset(group), end = sorter.offset(min(group + 1, launch.num_groups));
-  const Verdict verdict = begin < 0 || end < begin || end > launch.num_items ? unsound : end - begin > short_segment ? some_long : all_short;
+  const Verdict verdict = begin < 0 || end < begin || end > launch.num_items ? unsound
+                          : end - begin > short_segment                      ? some_long
+                                                                             : all_short;
   if (verdict > *sorter.at<volatile unsigned>(0)) atomicMax(sorter.at<unsigned>(0), verdict);
   if (verdict == unsound) return sorter.note(bad_offsets);
-  for (i64 rank = end - begin; rank < launch.inner && launch.num_groups; ++rank) sorter.note(cccl_count(&sorter.state, group, rank));
+  for (i64 rank = end - begin; rank < launch.inner && launch.num_groups; ++rank)
+    sorter.note(cccl_count(&sorter.state, group, rank));
 }
 
 // A tile, and all that its segments can reach on either side.
@@ -27,10 +30,12 @@ struct Window {
 CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
   const Launch& launch = sorter.launch;
   const i64 base = i64(blockIdx.x) * Window::tile - short_segment;
-  const i64 inside_begin = mode & by_offsets ? sorter.offset(0) : 0, inside_end = mode & by_offsets ? sorter.offset(launch.num_groups) : launch.num_items;
+  const i64 inside_begin = mode & by_offsets ? sorter.offset(0) : 0,
+            inside_end = mode & by_offsets ? sorter.offset(launch.num_groups) : launch.num_items;
   const int from = clamp(inside_begin - base, 0, Window::size), to = clamp(inside_end - base, 0, Window::size);
   for (int i = threadIdx.x; i <= Window::size / 32; i += threads) window.heads[i] = 0;
-  for (int i = from + threadIdx.x; i < to; i += threads) window.ranks[i] = rank_of(sorter, Input::item(sorter, base + i), 0);
+  for (int i = from + threadIdx.x; i < to; i += threads)
+    window.ranks[i] = rank_of(sorter, Input::item(sorter, base + i), 0);
   __syncthreads();
   i64 low = 0, high = 0;
   sorter.bracket(base - 1, base + Window::size, low, high);
@@ -43,7 +48,8 @@ CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
   }
 
 #pragma unroll 2
-  for (int own = short_segment + threadIdx.x; own < Window::size - short_segment && base + own < launch.num_items; own += threads) {
+  for (int own = short_segment + threadIdx.x; own < Window::size - short_segment && base + own < launch.num_items;
+       own += threads) {
     const i64 index = base + own;
     i64 group = -1;
     int first = own, last = own, place = own;
@@ -59,7 +65,8 @@ CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
       const auto rank = window.ranks[own];
       place = first;
 #pragma unroll 2
-      for (int other = first; other < last; ++other) place += window.ranks[other] < rank || (window.ranks[other] == rank && other < own);
+      for (int other = first; other < last; ++other)
+        place += window.ranks[other] < rank || (window.ranks[other] == rank && other < own);
     }
     sorter.place(group, base + first, base + place, Input::item(sorter, index), sorter.pick(index));
   }

@@ -39,33 +39,40 @@ CCCL_INLINE Candidate candidate(Thread& thread, Value value, unsigned index) {
   return result;
 }
 
-using CandidateSort = cub::BlockMergeSort<Candidate, threads, run>;
+template <int Rows>
+using CandidateSort = cub::BlockMergeSort<Candidate, threads, Rows>;
 
 struct Best {
   union {
     Candidate candidates[capacity];
-    CandidateSort::TempStorage sorting;
+    CandidateSort<run>::TempStorage sorting_all;
+    CandidateSort<1>::TempStorage sorting_few;
   };
   int count;
 
-  CCCL_INLINE void cut_back(int k) {
-    Candidate own[run];
+  template <int Rows>
+  CCCL_INLINE void sort(typename CandidateSort<Rows>::TempStorage& storage, int k) {
+    Candidate own[Rows];
 #pragma unroll
-    for (int r = 0; r < run; ++r) own[r] = r * threads + threadIdx.x < count ? candidates[r * threads + threadIdx.x] : Candidate::worst();
+    for (int r = 0; r < Rows; ++r)
+      own[r] = r * threads + threadIdx.x < count ? candidates[r * threads + threadIdx.x] : Candidate::worst();
     __syncthreads();
-    CandidateSort(sorting).Sort(own, [](const Candidate& a, const Candidate& b) { return a < b; });
+    CandidateSort<Rows>(storage).Sort(own, [](const Candidate& a, const Candidate& b) { return a < b; });
     __syncthreads();
 #pragma unroll
-    for (int r = 0; r < run; ++r)
-      if (threadIdx.x * run + r < k) candidates[threadIdx.x * run + r] = own[r];
+    for (int r = 0; r < Rows; ++r)
+      if (threadIdx.x * Rows + r < k) candidates[threadIdx.x * Rows + r] = own[r];
     if (threadIdx.x == 0) count = k;
     __syncthreads();
   }
+
+  CCCL_INLINE void cut_back(int k) { max(count, k) <= threads ? sort<1>(sorting_few, k) : sort<run>(sorting_all, k); }
 };
 
 }  // namespace cccl
 
 // After stage 0, a row has `share` candidates, in the half of the scratch that the stage before wrote.
+// A half holds `across` candidates.
 CCCL_KERNEL(cccl_top_k) {
   using namespace cccl;
   constexpr int tile = threads * rows;
@@ -74,7 +81,8 @@ CCCL_KERNEL(cccl_top_k) {
   const int stage = launch.split.stage, k = launch.inner;
   const unsigned pieces = launch.split.pieces, row = blockIdx.x / pieces, piece = blockIdx.x % pieces;
   Candidate* const halves = reinterpret_cast<Candidate*>(launch.scratch);
-  const i64 half = launch.split.ahead, start = row * launch.length, length = stage ? launch.split.share : launch.length;
+  const i64 half = launch.split.across, start = row * launch.length,
+            length = stage ? launch.split.share : launch.length;
   const unsigned tiles = ((length + tile - 1) / tile - piece + pieces - 1) / pieces, bits = 32 - __clz(tiles | 1);
   if (threadIdx.x == 0) best.count = 0;
   __syncthreads();
@@ -103,7 +111,8 @@ CCCL_KERNEL(cccl_top_k) {
         load_rows(state, loaded, start + first, threads, count);
 #pragma unroll
         for (int r = 0; r < rows; ++r)
-          if (r < count) own[r] = candidate(thread, loaded[r].item(thread, start + first + r * threads, 0), first + r * threads);
+          if (r < count)
+            own[r] = candidate(thread, loaded[r].item(thread, start + first + r * threads, 0), first + r * threads);
       }
     }
     unsigned passing = 0;

@@ -6,8 +6,8 @@
 #include "warp.cuh"
 
 #define CCCL_INLINE __device__ __forceinline__
-#define CCCL_KERNEL(name)                                                                            \
-  extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm)                   \
+#define CCCL_KERNEL(name)                                                          \
+  extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm) \
       name(const __grid_constant__ cccl::Launch launch, const __grid_constant__ cccl::State state)
 
 namespace cccl {
@@ -114,7 +114,8 @@ struct Thread {
   }
 
   CCCL_INLINE ~Thread() {
-    if (status && launch.fault) *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | unsigned(status);
+    if (status && launch.fault)
+      *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | unsigned(status);
   }
 
   CCCL_INLINE void note(int result) { status = max(status, result); }
@@ -125,7 +126,9 @@ struct Thread {
     return result;
   }
 
-  CCCL_INLINE void finish(i64 group, bool has_items, Value value) { note(cccl_finish(&state, group, has_items, &value)); }
+  CCCL_INLINE void finish(i64 group, bool has_items, Value value) {
+    note(cccl_finish(&state, group, has_items, &value));
+  }
 
   CCCL_INLINE i64 offset(i64 group) {
     i64 position = -1;

@@ -40,7 +40,8 @@ struct Compilers {
     nvrtc.nvrtcVersion(compiles, compiles + 1);
     linker.nvJitLinkVersion(links, links + 1);
     auto text = [](int* version) { return std::to_string(version[0]) + "." + std::to_string(version[1]); };
-    versions = "NVRTC " + text(compiles) + " (" + nvrtc.path + ") and nvJitLink " + text(links) + " (" + linker.path + ")";
+    versions =
+        "NVRTC " + text(compiles) + " (" + nvrtc.path + ") and nvJitLink " + text(links) + " (" + linker.path + ")";
     if (compiles[0] != links[0] || compiles[1] > links[1])
       throw Error(CCCL_MISSING_LIBRARY,
                   versions + " do not work together: nvJitLink must be of the same major version and no older");
@@ -97,7 +98,8 @@ Flags to_flags(const char* const* null_terminated) {
 std::string_view compile(const std::string& source, int arch, Flags flags) {
   static std::mutex mutex;
   static auto& known = *new std::map<std::pair<std::string, Flags>, std::string>;  // outlives other threads at exit
-  flags.insert(flags.end(), {"-std=c++20", "-w", "-default-device", "-dlto", "-rdc=true", "-arch=compute_" + std::to_string(arch)});
+  flags.insert(flags.end(),
+               {"-std=c++20", "-w", "-default-device", "-dlto", "-rdc=true", "-arch=compute_" + std::to_string(arch)});
   std::unique_lock lock(mutex);
   if (auto found = known.find({source, flags}); found != known.end()) return found->second;
   lock.unlock();
@@ -116,8 +118,9 @@ std::string link(const std::vector<std::string_view>& parts, int arch, Flags fla
   std::unique_ptr<void*, int (*)(void**)> owner(job ? &job : nullptr, linker.nvJitLinkDestroy);
   for (auto part : parts) failed = failed || linker.nvJitLinkAddData(job, ltoir, part.data(), part.size(), "part");
   if (failed || linker.nvJitLinkComplete(job))
-    throw Error(CCCL_COMPILE_FAILED, "linking for " + target + " failed with " + compilers().versions + ": " +
-                                         (job ? fetch(job, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog) : ""));
+    throw Error(CCCL_COMPILE_FAILED,
+                "linking for " + target + " failed with " + compilers().versions + ": " +
+                    (job ? fetch(job, linker.nvJitLinkGetErrorLogSize, linker.nvJitLinkGetErrorLog) : ""));
   return fetch(job, linker.nvJitLinkGetLinkedCubinSize, linker.nvJitLinkGetLinkedCubin);
 }
 

@@ -17,7 +17,8 @@ void check_with(const Driver& cuda, int result, const char* call) {
   const char *name = "unknown error", *text = "";
   cuda.cuGetErrorName(result, &name);
   cuda.cuGetErrorString(result, &text);
-  throw Error(CCCL_DRIVER_FAILED, std::string(call) + " failed with " + (name ? name : "?") + ": " + (text ? text : ""));
+  throw Error(CCCL_DRIVER_FAILED,
+              std::string(call) + " failed with " + (name ? name : "?") + ": " + (text ? text : ""));
 }
 
 int attribute(int which, int device) {

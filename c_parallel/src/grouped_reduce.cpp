@@ -42,8 +42,10 @@ void run_segments(Call& call) {
 Tiling tile_ranges(const cccl_build& build) { return {128, value_words(build) <= 4 ? 8 : 2, 8, 1}; }
 
 void run_ranges(Call& call) {
-  const int64_t groups = call.args.num_groups, warps = call.tiling.threads / 32, resident = call.kernel.resident_blocks * warps;
-  const int64_t pieces = std::clamp<int64_t>(std::min(resident / std::max<int64_t>(groups, 1), call.args.num_items / 1024), 1, resident);
+  const int64_t groups = call.args.num_groups, warps = call.tiling.threads / 32,
+                resident = call.kernel.resident_blocks * warps;
+  const int64_t pieces =
+      std::clamp<int64_t>(std::min(resident / std::max<int64_t>(groups, 1), call.args.num_items / 1024), 1, resident);
   if (!call.reserve(call.args.num_items >= 2048 ? call.values(resident) : 0) || !groups) return;
   const int across = std::clamp<int64_t>(groups / resident, 1, 32);
   call.launch(ceil_div(groups * pieces, across * warps), {0, 0, pieces, across});

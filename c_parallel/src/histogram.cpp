@@ -14,7 +14,8 @@ void run(Call& call) {
   require(bins > 0 && bins < int64_t(1) << 31, "the number of bins is out of range");
   const int width = 4 * bins <= room ? 32 : 2 * bins + 2 <= room ? 16 : 0;
   const int64_t tiles = ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows);
-  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks), totals = blocks > 1 || width < 32 ? bins : 0;
+  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks),
+                totals = blocks > 1 || width < 32 ? bins : 0;
   if (!call.reserve(8 * totals)) return;
   call.zero(0, 8 * totals);
   call.shared_bytes = ceil_div(bins * width, 32) * 4;

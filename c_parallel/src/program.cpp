@@ -27,7 +27,8 @@ std::string leaves(const cccl_port& port) {
   for (size_t i = 0; i < port.num_leaves; ++i) {
     const cccl_leaf& leaf = port.leaves[i];
     if (leaf.address_at < 0) continue;
-    text << (text.tellp() ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", " << std::max(leaf.align, 1) << ", " << leaf.hint << ">";
+    text << (text.tellp() ? ", " : "") << "Leaf<" << leaf.address_at << ", " << leaf.step << ", "
+         << std::max(leaf.align, 1) << ", " << leaf.hint << ">";
   }
   return text.str();
 }
@@ -36,12 +37,13 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
   text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
-       << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words << ", key_bytes = " << build.key_bytes
-       << ", commutative = " << build.commutative << ", mode = " << build.mode
+       << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words
+       << ", key_bytes = " << build.key_bytes << ", commutative = " << build.commutative << ", mode = " << build.mode
        << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
        << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
-       << "#define CCCL_COMPARES " << bool(build.mode & by_less) << "\n#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
-       << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
+       << "#define CCCL_COMPARES " << bool(build.mode & by_less) << "\n#define CCCL_INPUT_LEAVES "
+       << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output) << "\n#include <cccl_parallel/"
+       << program.name << ".cuh>\n";
   return text.str();
 }
 
@@ -143,17 +145,26 @@ void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_
 
 void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner) {
   require(blocks < int64_t(1) << 31, "the input is too long for one launch");
-  const Launch launch{num_items, args.num_groups, inner, args.num_groups > 1 ? num_items / args.num_groups : num_items, split, scratch, next_nonce(),
-                      reinterpret_cast<u64*>(args.fault), unsigned(args.fault_tag)};
+  const Launch launch{num_items,
+                      args.num_groups,
+                      inner,
+                      args.num_groups > 1 ? num_items / args.num_groups : num_items,
+                      split,
+                      scratch,
+                      next_nonce(),
+                      reinterpret_cast<u64*>(args.fault),
+                      unsigned(args.fault_tag)};
   const void* parameters[] = {&launch, &args + 1};
   // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
   LaunchAttribute overlap{6 /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */, {1}};
-  const LaunchConfig config{{unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, shared_bytes, args.stream,
-                            &overlap, build().arch >= 90};
+  const LaunchConfig config{
+      {unsigned(blocks), 1, 1}, {unsigned(tiling.threads), 1, 1}, shared_bytes, args.stream, &overlap,
+      build().arch >= 90};
   CCCL_DRIVER(cuLaunchKernelEx, &config, kernel.function, parameters, nullptr);
 }
 
-cccl_status build_program(cccl_program** result, const cccl_build* build, const char* name, Tiling (*tile)(const cccl_build&)) {
+cccl_status build_program(cccl_program** result, const cccl_build* build, const char* name,
+                          Tiling (*tile)(const cccl_build&)) {
   return guarded([&] {
     require(result && build, "the program or the build is null");
     require(value_words(*build) > 0, "a value needs at least one word");
@@ -165,7 +176,8 @@ cccl_status build_program(cccl_program** result, const cccl_build* build, const 
     program->input_bytes = item_bytes(build->input);
     program->build = *build;
     program->source = kernel_source(*build, *program);
-    program->cubin = build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);
+    program->cubin =
+        build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);
     *result = program.release();
   });
 }

@@ -66,16 +66,17 @@ class Call {
   char* scratch = nullptr;
 };
 
-cccl_status build_program(cccl_program** program, const cccl_build* build, const char* name, Tiling (*tile)(const cccl_build&));
+cccl_status build_program(cccl_program** program, const cccl_build* build, const char* name,
+                          Tiling (*tile)(const cccl_build&));
 cccl_status run_program(const cccl_call* call, const char* name, void (*run)(Call&));
 cccl_status destroy_program(cccl_program* program);
 
 }  // namespace cccl
 
 // Defines an algorithm's three C functions. Its kernel is `cccl_<name>` in cccl_parallel/<name>.cuh.
-#define CCCL_DEFINE_ALGORITHM(name, tile, run)                                                                   \
-  cccl_status cccl_device_##name##_build(cccl_program** program, const cccl_build* build) {                      \
-    return cccl::build_program(program, build, #name, tile);                                                     \
-  }                                                                                                              \
-  cccl_status cccl_device_##name(const cccl_call* call) { return cccl::run_program(call, #name, run); }          \
+#define CCCL_DEFINE_ALGORITHM(name, tile, run)                                                          \
+  cccl_status cccl_device_##name##_build(cccl_program** program, const cccl_build* build) {             \
+    return cccl::build_program(program, build, #name, tile);                                            \
+  }                                                                                                     \
+  cccl_status cccl_device_##name(const cccl_call* call) { return cccl::run_program(call, #name, run); } \
   cccl_status cccl_device_##name##_cleanup(cccl_program* program) { return cccl::destroy_program(program); }

@@ -11,7 +11,11 @@ int64_t count_mailboxes(int64_t tiles) {
 }
 
 int column_rows(int words, int bytes) {
-  return words == 1 && bytes <= 4 ? 32 : words <= 2 && bytes <= 8 ? 16 : words <= 4 && bytes <= 16 ? 8 : words <= 8 ? 2 : 1;
+  return words == 1 && bytes <= 4    ? 32
+         : words <= 2 && bytes <= 8  ? 16
+         : words <= 4 && bytes <= 16 ? 8
+         : words <= 8                ? 2
+                                     : 1;
 }
 
 // Strides decide whether an axis is scanned flat or as columns, so both ask for what the columns need.
@@ -65,7 +69,8 @@ void run_column_scan(Call& call) {
     return call.launch(ceil_div(groups, tiling.threads * (tiling.rows >= 8 ? 4 : 1)), {1});
   // Each warp looks back for its share of the columns in turn, so long chains get narrow tiles.
   const int widest = tiling.threads / (length > 1 << 17 ? 32 : length > 1 << 10 ? 16 : 8);
-  const int across = std::min<int64_t>(groups, std::min<int64_t>(widest, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
+  const int across = std::min<int64_t>(
+      groups, std::min<int64_t>(widest, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
   const int down = tiling.threads / across;
   const int64_t pieces = ceil_div(length, down * tiling.rows), boxes = count_mailboxes(pieces);
   call.clear_for_replay(call.mailboxes(boxes * groups));
@@ -77,7 +82,8 @@ void run_column_scan(Call& call) {
 Tiling tile_select(const cccl_build& build) {
   const bool folds = build.mode & by_flags;
   const int bytes = std::max(item_bytes(build.input), 1);
-  const int packed = 4 * build.kept_words + (folds ? (4 * value_words(build) + 7) / 8 * 8 - 4 * (value_words(build) == 1) : 0);
+  const int packed =
+      4 * build.kept_words + (folds ? (4 * value_words(build) + 7) / 8 * 8 - 4 * (value_words(build) == 1) : 0);
   int threads = 256, items = 32 >> folds;  // a thread's; halved until they fit registers and shared memory
   while (items > 1 && (items * bytes > 128 || threads * items * packed > 40 << 10)) items /= 2;
   while (threads > 32 && threads * packed > 32 << 10) threads /= 2;

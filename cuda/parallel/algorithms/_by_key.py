@@ -12,7 +12,6 @@ from .. import _types as types
 from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import BY_FLAGS, Kernel, Sizes
-from .._layout import Shape
 from .._nodes import Group, Node
 from .._storage import Array
 from ..iterators import ConstantIterator

@@ -136,12 +136,10 @@ def _setup(
         if not isinstance(node.type, Scalar) or node.type.kind == "c":
             raise TypeError(f"the items of {node.name} are {node.type}: expected real numbers")
     if edges:
-        if not call.of_samples and (edges.shape is None or len(edges.shape) != 1 or edges.shape[0] < 2):
+        extents = (2,) if call.of_samples else edges.shape
+        if extents is None or len(extents) != 1 or extents[0] < 2:
             raise ValueError(f"{edges.name} has shape {edges.shape}: expected a count, or one axis of at least 2 edges")
-        bins, compared = (
-            1 if call.of_samples else edges.shape[0] - 1,
-            types.strong(_promotion.promote(x.type, edges.type)),
-        )  # type: ignore[index]
+        bins, compared = extents[0] - 1, types.strong(_promotion.promote(x.type, edges.type))
     else:
         bins, compared = integer("bins", bins), FLOAT32 if x.type == FLOAT32 else FLOAT64
     if not 1 <= bins <= MOST_BINS:

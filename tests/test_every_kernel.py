@@ -1,0 +1,57 @@
+"""Every kernel once, on ragged sizes in allocations of exactly their size. `make sanitize` runs this file."""
+
+import numpy as np
+import pytest
+from conftest import assert_equal
+
+import cuda.parallel as par
+
+N = 21_001
+
+
+@pytest.fixture
+def data(on, rng):
+    items = rng.integers(0, 100, N).astype(np.int32)
+    offsets = np.sort(np.append(rng.integers(3, N // 2, 3000), N - 2))
+    if on.name == "cpu":
+        yield items, on(items), offsets
+        return
+    with on.cupy.cuda.using_allocator(lambda size: on.cupy.cuda.MemoryPointer(on.cupy.cuda.Memory(size), 0)):
+        yield items, on(items), offsets
+
+
+def test_reductions(on, data):
+    items, x, offsets = data
+    sums = np.diff(np.cumsum(np.append(0, items))[offsets])
+    assert_equal((par.reduce(x, np.add), par.reduce(x[1:], lambda a, b: b)), (items.sum(), items[-1]))
+    assert_equal(par.transform(np.negative, x[1:]), -items[1:])
+    assert_equal(par.reduce(x, np.add, offsets=on(offsets)), sums)
+    assert_equal(par.reduce(x, np.add, offsets=(on(offsets[:-1]), on(offsets[1:]))), sums)
+    for shape in ((7000, 3), (3, 7000)):
+        for axis in (0, 1):
+            assert_equal(par.reduce(x[1:].reshape(shape), np.add, axis=axis), items[1:].reshape(shape).sum(axis))
+
+
+def test_scans_and_selections(on, data):
+    items, x, offsets = data
+    assert_equal(par.inclusive_scan(x, np.add), items.cumsum())
+    assert_equal(par.inclusive_scan(x, lambda a, b: b, offsets=on(offsets)), items)
+    for shape in ((7000, 3), (3, 7000)):
+        for axis in (0, 1):
+            assert_equal(
+                par.inclusive_scan(x[1:].reshape(shape), np.add, axis=axis), items[1:].reshape(shape).cumsum(axis)
+            )
+    assert_equal(par.select(x, lambda x: x < 30), items[items < 30])
+    assert_equal(par.reduce_by_key(x, x, max)[1], items[np.diff(items, prepend=-1) != 0])
+
+
+def test_sorts_and_histograms(on, data):
+    items, x, _ = data
+    ordered = np.sort(items)
+    assert_equal((par.sort(x, descending=True), par.sort(x, less=lambda a, b: a < b)), (ordered[::-1], ordered))
+    for length in (7, 700):
+        result = par.sort(x, offsets=on(np.arange(0, N, length)))
+        assert_equal(result, np.append(np.sort(items[:-1].reshape(-1, length)), items[-1]))
+    assert_equal(par.top_k(x, 20, largest=False)[0], ordered[:20])
+    for bins in (100, 100_000):
+        assert_equal(par.histogram(x, bins, (0, bins)), np.bincount(items, minlength=bins))
