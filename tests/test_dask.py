@@ -130,6 +130,7 @@ def test_chunks_of_unknown_size(on):
     for reverse in (False, True):
         expected = par.inclusive_scan(x[x > 50], then, reverse=reverse, map=lift)
         assert_same(par.inclusive_scan(some, then, reverse=reverse, map=lift), expected)
+    assert host(par.reduce(lazy(x, 3)[lazy(x, 3) < 75], np.maximum, 0).compute()) == 70
     none = where(lazy(x, 3), lambda x: x < 0)
     assert host(par.reduce(none, np.maximum, 7).compute()) == 7
     with pytest.raises(ValueError, match="empty"):

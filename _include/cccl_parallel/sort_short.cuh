@@ -14,7 +14,8 @@ CCCL_INLINE void check(Sorter& sorter) {
   const Verdict verdict = begin < 0 || end < begin || end > launch.num_items ? unsound
                           : end - begin > short_segment                      ? some_long
                                                                              : all_short;
-  if (verdict > *sorter.at<volatile unsigned>(0)) atomicMax(sorter.at<unsigned>(0), verdict);
+  // Reads of one address queue up in the cache, so short segments make none.
+  if (verdict != all_short && verdict > *sorter.at<volatile unsigned>(0)) atomicMax(sorter.at<unsigned>(0), verdict);
   if (verdict == unsound) return sorter.note(bad_offsets);
   for (i64 rank = end - begin; rank < launch.inner && launch.num_groups; ++rank)
     sorter.note(cccl_count(&sorter.state, group, rank));
@@ -23,8 +24,10 @@ CCCL_INLINE void check(Sorter& sorter) {
 // A tile, and all that its segments can reach on either side.
 struct Window {
   static constexpr int tile = threads * counting_rows, size = tile + 2 * short_segment;
-  ::cuda::std::conditional_t<key_bytes <= 4, unsigned, u64> ranks[size];
+  using Rank = ::cuda::std::conditional_t<key_bytes <= 4, unsigned, u64>;
+  Rank ranks[size];
   unsigned heads[size / 32 + 1];
+  i64 low, high;  // the offsets that fall in it
 };
 
 CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
@@ -34,11 +37,25 @@ CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
             inside_end = mode & by_offsets ? sorter.offset(launch.num_groups) : launch.num_items;
   const int from = clamp(inside_begin - base, 0, Window::size), to = clamp(inside_end - base, 0, Window::size);
   for (int i = threadIdx.x; i <= Window::size / 32; i += threads) window.heads[i] = 0;
-  for (int i = from + threadIdx.x; i < to; i += threads)
-    window.ranks[i] = rank_of(sorter, Input::item(sorter, base + i), 0);
+  // One warp searches the offsets while the others wait for the items.
+  constexpr int searchers = mode & by_offsets ? 32 : 0, loaders = threads - searchers;
+  if (int(threadIdx.x) < searchers) {
+    i64 low = 0, high = 0;
+    sorter.bracket(base - 1, base + Window::size, low, high);
+    if (threadIdx.x == 0) window.low = low, window.high = high;
+  } else if (from < to) {
+    constexpr int rows = (Window::size + loaders - 1) / loaders;
+    const int start = from + threadIdx.x - searchers;
+    Window::Rank ranks[rows];
+#pragma unroll
+    for (int row = 0; row < rows; ++row)
+      ranks[row] = rank_of(sorter, Input::item(sorter, base + min(start + row * loaders, to - 1)), 0);
+#pragma unroll
+    for (int row = 0; row < rows; ++row)
+      if (start + row * loaders < to) window.ranks[start + row * loaders] = ranks[row];
+  }
   __syncthreads();
-  i64 low = 0, high = 0;
-  sorter.bracket(base - 1, base + Window::size, low, high);
+  const i64 low = searchers ? window.low : 0, high = searchers ? window.high : 0;
   if constexpr (mode & by_offsets) {
     for (i64 i = low + threadIdx.x; i < high; i += threads) {
       const unsigned at = sorter.offset(i) - base;

@@ -55,9 +55,11 @@ class Fold:
         return isinstance(leaf, da.Array) or (is_array(leaf) and math.prod(leaf.shape) != 1)
 
     def total(self, block: Any, axes: Axes, map_: Any = None, init: Any = None) -> Any:
-        shape = first_array(block).shape
-        out = empty_like(self.accumulator, tuple(min(n, 1) if axis in axes else n for axis, n in enumerate(shape)))
-        if math.prod(shape):
+        # The block says where the total belongs: after boolean indexing, Dask takes CuPy chunks for NumPy ones.
+        items = first_array(block)
+        shape = tuple(min(n, 1) if axis in axes else n for axis, n in enumerate(items.shape))
+        out = mapped(lambda leaf: np.empty_like(items, leaf.dtype, "C", shape=shape), self.accumulator)
+        if items.size:
             par.reduce(block, self.op, init, axis=axes, keepdims=True, out=out, map=map_, **self.options)
         return out
 
