@@ -22,7 +22,7 @@ lint: install
 	$(BIN)/mypy
 
 bench: install
-	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "cuda-cccl[cu$(CUDA)]")
+	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "jax[cuda$(CUDA)]" "cuda-cccl[cu$(CUDA)]")
 	$(BIN)/python benchmarks/run.py
 
 sanitize: install

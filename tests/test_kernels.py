@@ -11,7 +11,7 @@ from cuda.parallel import _algorithm
 
 ARCHS = ("sm_75", "sm_80", "sm_90", "sm_100")
 F4, I1, I8 = np.empty(0, np.float32), np.empty(0, np.int8), np.empty(0, np.int64)
-MATRICES = np.empty((0, 3, 3))
+MATRICES, GRID = np.empty((0, 3, 3)), np.empty((4, 8), np.float32)
 TABLE = np.ones(3, np.float16)
 
 
@@ -26,6 +26,21 @@ PLANS = {
     "operator": lambda: par.reduce_into(F4, F4, lambda a, b: helper(a) + b, None, fastmath=True),
     "matrices": lambda: par.reduce_into(par.SubarrayIterator(MATRICES, 2), MATRICES, lambda a, b: a @ b, None),
     "transform": lambda: par.transform_into(F4, par.ShuffleIterator(0), (TABLE[:0], I1), lambda x, i: (x, i)),
+    "segments": lambda: par.reduce_into(F4, F4, np.add, 0, offsets=I8),
+    "starts and ends": lambda: par.reduce_into(F4, F4, np.add, 0, offsets=(I8, I8)),
+    "columns": lambda: par.reduce_into(GRID, GRID[0], np.add, 0, axis=0),
+    "scan": lambda: par.inclusive_scan_into(F4, F4, np.add, None),
+    "segmented scan": lambda: par.exclusive_scan_into(F4, F4, np.add, 0, offsets=I8),
+    "column scan": lambda: par.inclusive_scan_into(GRID, GRID, np.add, None, axis=0),
+    "select": lambda: par.select_into(F4, F4, I8, lambda x: x > 0),
+    "by key": lambda: par.reduce_by_key_into(I1, F4, I1, F4, I8, np.add, None),
+    "sort": lambda: par.sort_into(F4, F4),
+    "pairs": lambda: par.sort_by_key_into(F4, I8, F4, I8),
+    "segmented sort": lambda: par.sort_into(F4, F4, offsets=I8),
+    "merge": lambda: par.argsort_into(F4, I8, less=lambda a, b: a < b),
+    "top_k": lambda: par.top_k_into(GRID, GRID[:, :2], np.empty((4, 2), np.int64), 2),
+    "histogram": lambda: par.histogram_into(F4, I8, 256, (0, 1)),
+    "search": lambda: par.searchsorted_into(F4, F4, I8),
 }
 
 

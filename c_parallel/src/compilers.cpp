@@ -100,6 +100,8 @@ std::string_view compile(const std::string& source, int arch, Flags flags) {
   static auto& known = *new std::map<std::pair<std::string, Flags>, std::string>;  // outlives other threads at exit
   flags.insert(flags.end(),
                {"-std=c++20", "-w", "-default-device", "-dlto", "-rdc=true", "-arch=compute_" + std::to_string(arch)});
+  // Kernels move values as words. The toolkit's headers for narrow floats would fail if it were newer than NVRTC.
+  flags.push_back("-DCCCL_DISABLE_FP16_SUPPORT");
   std::unique_lock lock(mutex);
   if (auto found = known.find({source, flags}); found != known.end()) return found->second;
   lock.unlock();
