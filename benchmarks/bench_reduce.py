@@ -72,10 +72,11 @@ def calls():
     for library, x in (("CuPy", random(100_003)), ("PyTorch", tensor(random(100_003)))):
         contenders = {OURS: lambda x=x: par.reduce(x, np.add), library: lambda x=x: x.sum()}
         compare("reduce: one call that allocates, 100,003 items", library, contenders, x.sum(), timer=call_time)
-    x = random(4000)
+    x, times = random(4000), {}
     for name, call in ((OURS, lambda x: par.reduce(x, np.add)), ("CuPy", lambda x: x.sum())):
         views = (x[: 1 + n % 3999] for n in range(10**6))
-        record("reduce: a new length in each call", name, "µs", {name: call_time(lambda: call(next(views)), 700)})  # noqa: B023
+        times[name] = call_time(lambda: call(next(views)), 700)  # noqa: B023
+    record("reduce: a new length in each call", "a slice, then its sum", "µs", times)
 
 
 def device_case(group, case, x, builtin, python, result_type):

@@ -26,7 +26,7 @@ def table(group, rows):
 
 def chart(group, rows, path):
     """Each contender's time as a multiple of the floor."""
-    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
     axes = figure.subplots()
     for name in dict.fromkeys(name for row in rows for name in row["times"]):
         points = [(i, row["times"][name] / row["floor"]) for i, row in enumerate(rows) if name in row["times"]]
@@ -35,7 +35,7 @@ def chart(group, rows, path):
     axes.set_xticks(range(len(rows)), [row["case"] for row in rows], rotation=25, ha="right")
     axes.set(title=group, yscale="log", ylabel="time / memory-bandwidth floor")
     axes.yaxis.set_major_formatter("{x:g}")
-    axes.legend()
+    figure.legend(loc="outside right upper")
     figure.savefig(path, metadata={"Date": None})
 
 
