@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -150,3 +151,17 @@ def test_subarrays_meet_captured_arrays(on, rng):
     with pytest.raises(ValueError, match=r"must have shape \(3,\)"):
         par.transform(lambda p: p - c, rows)
         par.synchronize()
+
+
+def test_special_method_of_a_named_tuple_is_refused(on):
+    class Ranked(NamedTuple):
+        label: int
+        rank: int
+
+        def __lt__(self, other):
+            return self.rank < other.rank
+
+    x = on([1, 2]), on([9, 8])
+    with pytest.raises(par.CompileError, match=r"Ranked\.__lt__ is not compiled"):
+        par.transform(lambda a, b: Ranked(a, b) < Ranked(b, a), *x)
+    assert_equal(par.transform(lambda a, b: Ranked(a, b).rank, *x), [9, 8])

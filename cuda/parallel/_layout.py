@@ -74,6 +74,6 @@ class Strided(NamedTuple):
         offset = g.integer(0)
         for axis in reversed(range(self.rank - 1)):
             stride, extent, magic, shift = (g.state_integer(self.at + 8 * (1 + 4 * axis + i)) for i in range(4))
-            outer = g.multiply_high(index, magic) >> shift
+            outer = g.multiply_high(index, magic) >> (shift & 63)  # the mask spares a test of the count
             offset, index = offset + (index - outer * extent) * stride, outer
         return offset + index * g.state_integer(self.at)

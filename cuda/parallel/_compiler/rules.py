@@ -34,6 +34,7 @@ IMMUTABLE = {
 ELEMENTWISE = {*IMMUTABLE.values(), *COMPARISONS, operator.neg, operator.pos, operator.invert, abs, np.where, np.clip}
 WIDENING = {*IMMUTABLE.values(), operator.neg, divmod} - {*BITWISE}
 MAY_FILL_64_BITS = (operator.mul, operator.lshift)
+LEFT_SHIFTS, RIGHT_SHIFTS = (operator.lshift, np.left_shift), (operator.rshift, np.right_shift)
 GIVE_PYTHON_INTEGERS = (int, round, math.floor, math.ceil, math.trunc)
 
 
@@ -92,6 +93,8 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
         return g.target.frontend.call_internal(g, function, arguments)
     if keywords:
         raise Unsupported(f"{function.__name__} takes no keyword arguments here")
+    if function in ELEMENTWISE:
+        _refuse_special_method(function, arguments)
     if function in containers.FUNCTIONS:
         return containers.FUNCTIONS[function](g, *arguments)
     forms = {form_of(argument.type) for argument in arguments}
@@ -127,6 +130,8 @@ def _arithmetic(g: Emitter, function: Any, arguments: list[Value]) -> Value:
             keep = function in TAKE_AN_INTEGER_SECOND
             arguments = [a if keep and position else g.convert(a, operands) for position, a in enumerate(arguments)]
         result = g.native(function, *arguments)
+        if function in LEFT_SHIFTS + RIGHT_SHIFTS:
+            result = _guard_shift(g, function, result, *arguments)
     returned = scalar_of(result.type)
     if returned is None or returned.kind == "b":
         return result
@@ -138,6 +143,27 @@ def _arithmetic(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     if is_single and returned.kind in "fc" and function not in (float, complex):
         return g.cast(result, to_numba(types.SCALARS["float32" if returned.kind == "f" else "complex64"]))
     return result
+
+
+def _guard_shift(g: Emitter, function: Any, result: Value, x: Value, count: Value) -> Value:
+    """LLVM leaves a shift by the whole width or more undefined. NumPy shifts all the bits out."""
+    scalar: Any = scalar_of(result.type)
+    last = g.cast(g.constant(8 * scalar.size - 1), nb.uint64)
+    emptied = g.constant(0)
+    if function in RIGHT_SHIFTS and scalar.kind == "i":
+        emptied = g.native(operator.rshift, g.cast(x, nb.int64), g.constant(63))
+    return g.select(g.native(operator.gt, g.cast(count, nb.uint64), last), g.cast(emptied, result.type), result)
+
+
+def _refuse_special_method(function: Any, arguments: list[Value]) -> None:
+    """A named tuple is compiled as a plain one, which would give the operator another meaning."""
+    name = function.__name__.rstrip("_")
+    for argument in arguments:
+        if form_of(argument.type) == "named":
+            cls = types.named_class(argument.type.names)
+            for method in (f"__{name}__", f"__r{name}__", f"__i{name}__"):
+                if isinstance(getattr(cls, method, None), FunctionType):
+                    raise Unsupported(f"{cls.__name__}.{method} is not compiled: call a plain function instead")
 
 
 def _literal_power(g: Emitter, arguments: list[Value], common: types.Scalar) -> Value | None:
