@@ -79,3 +79,31 @@ def test_searchsorted(on, rng, side):
     with pytest.raises(ValueError, match="the offsets must not fall"):
         par.searchsorted(on([1, 2]), on([1]), side, offsets=on([0, 3]))
         par.synchronize()
+
+
+def test_uint64_beside_signed_integers(on):
+    unsigned, signed = on([1, 2**53 + 1, 2**63, 2**64 - 1], np.uint64), on([-1, 2**53, 2**53 + 2])
+    assert_equal(par.searchsorted(unsigned, signed), [0, 1, 2])
+    assert_equal(par.searchsorted(signed, unsigned), [1, 2, 3, 3])
+    assert_equal(par.searchsorted((unsigned, unsigned), (signed, signed)), [0, 1, 2])
+    assert par.searchsorted(unsigned, 7) == 1
+    assert_equal(par.histogram(unsigned, signed), [1, 1])
+    assert_equal(par.histogram(signed, unsigned), [1, 1, 0])
+
+
+@pytest.mark.parametrize("kind", [None, float, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_range_has_a_type(on, rng, dtype, kind):
+    for bins in (2, 10, 1000):
+        ends = np.sort(rng.normal(size=2).astype(np.float32)).astype(dtype)
+        range_ = kind and tuple(map(kind, ends))
+        edges = np.histogram_bin_edges(ends, bins, range_).astype(dtype)
+        x = np.concatenate([edges, np.nextafter(edges[1:], -9), np.nextafter(edges[:-1], 9)])
+        assert_equal(par.histogram(on(x), bins, range_), np.histogram(x, bins, range_)[0])
+
+
+@pytest.mark.parametrize("x", [np.float32([0, 1e-39, 2.5e-39, 4e-39]), np.float32(1e6 + np.arange(17) / 16)])
+def test_bins_near_the_resolution(on, x):
+    assert_equal(par.histogram(on(x), 10), np.histogram(x, np.histogram_bin_edges(x, 10))[0])
+    with pytest.raises(ValueError, match="distinct bins"):
+        par.histogram(on([0.0]), 2, (0, 5e-324))

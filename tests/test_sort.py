@@ -147,3 +147,8 @@ def test_two_phase(on, rng):
         assert_equal((out[:n], indices[:n]), (np.sort(x[:n]), np.argsort(x[:n], kind="stable")))
         on.run(par.top_k_into(keys, out, indices, 4), keys, out, indices, n)
         assert_equal(indices[:4], descending_order(x[:n])[:4])
+
+
+def test_nans_keep_their_bits(on):
+    x = np.array([np.nan, 1, -np.nan])
+    assert_equal(host(par.sort(on(x))).view(np.int64), x[[1, 0, 2]].view(np.int64))

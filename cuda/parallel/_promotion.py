@@ -19,6 +19,15 @@ def promote(a: Scalar, b: Scalar) -> Scalar:
     return SCALARS[np.result_type(typed.name, {"i": 0, "f": 0.0, "c": 0j}[weak.kind]).name]
 
 
+def comparable(a: Scalar, b: Scalar) -> Scalar:
+    """What `a` becomes, to be compared with `b`. No type holds both uint64 and negative numbers, so uint64 stays.
+
+    A Python number is not weak here, since 300 must not wrap to meet bytes.
+    """
+    common = promote(types.strong(a), types.strong(b))
+    return a if a == types.UINT64 and common == INT64 else common
+
+
 def fieldwise(rule: Callable[[Scalar, Scalar], Scalar], a: Type, b: Type | None, what: str) -> Type:
     """Applies `rule` to the matching numbers of two types. One number in `b` stands for every field of `a`."""
     if b is None:

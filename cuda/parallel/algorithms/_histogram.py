@@ -57,7 +57,9 @@ class Histogram(Kernel):
     loop = staticmethod(_loop)
     functions = ("load", "count")
     value, mode = INT32, UNFUSED
-    compared: Scalar
+    compared: Scalar  # what the items become
+    edge_type: Scalar  # what given edges become, or what even ones are worked out in
+    can_estimate: bool  # whether arithmetic finds an even bin to within one
     edges: Node | None
     out: Node
     numbers_at: int  # the number of bins, and then what `_even_bins` returns
@@ -66,29 +68,29 @@ class Histogram(Kernel):
         return g.read(scalar, g.in_state(self.numbers_at + 8 * which), 8)
 
     def _edge(self, g: Emitter, which: Value) -> Value:
-        assert self.edges
-        return g.convert(self.edges.load(g, which), self.compared)
+        """A given edge, or the very one that `linspace` gives."""
+        if self.edges:
+            return g.convert(self.edges.load(g, which), self.edge_type)
+        start, step = (self._number(g, number, self.edge_type) for number in (6, 7))
+        return g.convert(g.convert(which, self.edge_type) * step + start, self.compared)
 
     def load(self, g: Emitter, index: Value) -> Value:
         x, bins = g.convert(self.item(g, index), self.compared), g.state_integer(self.numbers_at)
-        if self.edges:
+        if not self.can_estimate:
             found = g.bisect(g.integer(0), bins, lambda which: ~(self._edge(g, which) <= x)) - 1
-            return g.convert(g.select(x <= self._edge(g, bins), found, -1), INT32)
+            high = self._edge(g, bins) if self.edges else self._number(g, 2, self.compared)
+            return g.convert(g.select(x <= high, found, -1), INT32)
 
         low, high, scale, margin = (self._number(g, which, self.compared) for which in (1, 2, 3, 4))
         place = (x - low) * scale
 
         def by_edges() -> Value:
-            """Near an edge, do as NumPy does: estimate, then compare with the very edges that `linspace` gives."""
-
-            def edge(which: Value) -> Value:
-                exact = g.convert(which, FLOAT64) * self._number(g, 7) + self._number(g, 6)
-                return g.convert(exact, self.compared)
+            """Near an edge, do as NumPy does: estimate, then compare with the edges on either side."""
 
             def inside() -> Value:
                 guess = g.call(min, g.convert(place, types.INT64), bins - 1)
-                guess = guess - (x < edge(guess))
-                return g.convert(guess + ((guess < bins - 1) & (x >= edge(guess + 1))), INT32)
+                guess = guess - (x < self._edge(g, guess))
+                return g.convert(guess + ((guess < bins - 1) & (x >= self._edge(g, guess + 1))), INT32)
 
             return g.branch((x >= low) & (x <= high), inside, lambda: g.convert(g.constant(-1), INT32))
 
@@ -108,16 +110,29 @@ class Histogram(Kernel):
         return [Stage(copies, sizes.num_items), Stage(1, 0)], copies * sizes.num_groups
 
 
-def _even_bins(bins: int, low: Any, high: Any, compared: Scalar) -> list[int]:
-    """As bits: the range; the estimate's scale, margin and limit; and the start and step of the edges, in float64."""
+@np.errstate(over="ignore", invalid="ignore")
+def _even_bins(bins: int, low: Any, high: Any, compared: Scalar, edge_type: Scalar) -> tuple[list[int], bool]:
+    """As bits: the range; the estimate's scale, margin and limit; the edges' start and step. Then `can_estimate`."""
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"the range is [{low}, {high}]: expected two finite numbers, in order")
-    low, high = (float(low) - 0.5, float(high) + 0.5) if low == high else (float(low), float(high))
-    rounding, step = float(np.finfo(compared.name).eps) * max(abs(low), abs(high)), (high - low) / bins
-    if not rounding <= step < float(np.finfo(compared.name).max) / bins:
-        raise ValueError(f"{compared} cannot hold {bins} distinct bins between {low} and {high}")
-    narrow = np.array([low, high, 1 / step, 0.5 - 6 * rounding / step, bins], compared.name)
-    return [*narrow.view(f"u{compared.size}").tolist(), *np.array([low, step]).view(np.uint64).tolist()]
+    low, high = np.array([low, high], edge_type.name)
+    low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
+    limits = np.finfo(np.float32 if FLOAT32 in (compared, edge_type) else np.float64)
+    largest, step = limits.dtype.type(max(abs(low), abs(high))), (high - low) / bins
+    if not (0 < largest - np.nextafter(largest, 0) <= step and float(high - low) < float(limits.max)):
+        raise ValueError(f"{limits.dtype} cannot hold {bins} distinct bins between {low} and {high}")
+    # In bins: how far the estimate's roundings and an edge's own can part them.
+    error = (10 if edge_type == FLOAT32 else 6) * float(limits.eps) * (float(largest) / float(step))
+    narrow = np.array([low, high, 1 / float(step), 0.5 - error, bins], compared.name)
+    numbers = [bits for part in (narrow, np.array([low, step])) for bits in part.view(f"u{part.itemsize}").tolist()]
+    return numbers, bool(error < 1 and step > limits.tiny)
+
+
+def _even_types(item: Any, range_types: tuple[type, ...]) -> tuple[Scalar, Scalar]:
+    """NumPy's choice of `compared` and `edge_type`, in which Python's numbers are weak. None is below float32."""
+    ends = [kind(0) if issubclass(kind, np.generic) else 0.0 for kind in range_types]
+    is_single = np.result_type(*ends, item.name if item.size > 2 or item.kind != "f" else float) == np.float32
+    return FLOAT32 if is_single else FLOAT64, FLOAT32 if np.result_type(*ends, 0.0) == np.float32 else FLOAT64
 
 
 def _setup(
@@ -130,6 +145,7 @@ def _setup(
     bins: Any,
     low: Any,
     high: Any,
+    range_types: Any,
 ) -> tuple[Kernel, Sizes]:
     shape, count = call.items(x, num_items)
     for node in filter(None, (x, edges)):
@@ -139,15 +155,23 @@ def _setup(
         extents = (2,) if call.of_samples else edges.shape
         if extents is None or len(extents) != 1 or extents[0] < 2:
             raise ValueError(f"{edges.name} has shape {edges.shape}: expected a count, or one axis of at least 2 edges")
-        bins, compared = extents[0] - 1, types.strong(_promotion.promote(x.type, edges.type))
+        bins = extents[0] - 1
     else:
-        bins, compared = integer("bins", bins), FLOAT32 if x.type == FLOAT32 else FLOAT64
+        bins = integer("bins", bins)
     if not 1 <= bins <= MOST_BINS:
         raise ValueError(f"there are {bins} bins: expected 1 to {MOST_BINS}")
-    numbers = [] if edges else _even_bins(bins, low, high, compared)
+    numbers: list[int] = []
+    if edges:
+        pair: Any = x.type, edges.type
+        compared, edge_type, can_estimate = _promotion.comparable(*pair), _promotion.comparable(*pair[::-1]), False
+    else:
+        compared, edge_type = _even_types(x.type, range_types)
+        numbers, can_estimate = _even_bins(bins, low, high, compared, edge_type)
     out = call.output(out, (bins,), types.INT64)
     kernel = Histogram(
         compared=compared,
+        edge_type=edge_type,
+        can_estimate=can_estimate,
         input=call.port(x, shape, *(memory_order(x, shape) if count == math.prod(shape) else ())),
         edges=edges and call.bind(edges, edges.shape or ()),
         out=call.bind(out, call.check_shape(out, (bins,))),
@@ -164,25 +188,28 @@ def _extremes(a: Any, b: Any) -> Any:
 
 
 def _twice(x: Any) -> Any:
-    return np.float64(x), np.float64(x)
+    return x * 1.0, x * 1.0
 
 
-def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[float, float]:
+def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
     found = reduce(
         x, _extremes, (math.inf, -math.inf), map=_twice, num_items=num_items, commutative=True, stream=stream
     )
     if stream is not None:
         synchronize()
-    low, high = (float(part.copy_to_host() if hasattr(part, "copy_to_host") else part) for part in found)
+    kind = np.float32 if str(found[0].dtype).endswith("float32") else float
+    low, high = (kind(float(part.copy_to_host() if hasattr(part, "copy_to_host") else part)) for part in found)
     return (low, high) if low <= high else (0, 1)
 
 
 def _split_bins(bins: Any, range_: Any) -> tuple[Any, tuple[Any, ...]]:
+    if isinstance(bins, float | np.floating):
+        raise TypeError(f"bins is {bins!r}: expected an integer or an array of edges")
     if not isinstance(bins, int | np.integer):
-        return bins, (None, None, None)
+        return bins, (None, None, None, None)
     if not (isinstance(range_, tuple | list | np.ndarray) and len(range_) == 2):
         raise TypeError(f"range is {range_!r}: expected (low, high)")
-    return None, (bins, *range_)
+    return None, (bins, *range_, tuple(map(type, range_)))
 
 
 def histogram(

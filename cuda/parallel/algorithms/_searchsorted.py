@@ -20,11 +20,21 @@ if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 
+def _key(g: Emitter, value: Value, own: Any, other: Any) -> Value:
+    """Where uint64 meets a signed integer, both are ordered by sign and then by bits."""
+    value = g.convert(value, own)
+    if own == other:
+        return value
+    if isinstance(own, types.Scalar):
+        return g.compound([value >= 0, g.convert(value, types.UINT64)])
+    return g.compound([_key(g, *parts) for parts in zip(g.fields(value), own.fields, other.fields, strict=True)])
+
+
 class Search(Transform):
     any_length = False
     value = types.INT64
     ordered: Node
-    compared: types.Type
+    compared: tuple[types.Type, types.Type]  # what the items of `ordered` and those sought become
     offsets: tuple[Node, ...]
     sizes_at: int  # the length of a row of `ordered`, and then the number of items sought in each
     by_row: bool
@@ -38,10 +48,10 @@ class Search(Transform):
         if self.offsets:
             begin, end = position(g, self.offsets[0], row), position(g, self.offsets[0], row + 1)
             g.check((begin >= 0) & (begin <= end) & (end <= length), ValueError, BAD_OFFSETS)
-        sought = g.convert(self.item(g, index), self.compared)
+        sought = _key(g, self.item(g, index), *reversed(self.compared))
 
         def is_past(place: Value) -> Value:
-            item = g.convert(self.ordered.load(g, place), self.compared)
+            item = _key(g, self.ordered.load(g, place), *self.compared)
             return ordering.precedes(g, sought, item) if self.right else ~ordering.precedes(g, item, sought)
 
         found = g.bisect(begin, end, is_past)
@@ -68,8 +78,11 @@ def _setup(
     for node in (ordered, x):
         types.check_value(node.type, f"an item of {node.name}")
     _promotion.check_matches(ordered.type, x.type, x.name)
-    compared = types.strong(_promotion.fieldwise(_common, ordered.type, x.type, x.name))
-    if ordering.key_size(compared) > ordering.MOST_KEY_BYTES:
+    compared = (
+        _promotion.fieldwise(_promotion.comparable, ordered.type, x.type, x.name),
+        _promotion.fieldwise(lambda a, b: _promotion.comparable(b, a), ordered.type, x.type, x.name),
+    )
+    if ordering.key_size(compared[0]) > ordering.MOST_KEY_BYTES:
         raise ValueError(f"an item of {x.name} is larger than the {ordering.MOST_KEY_BYTES} bytes of a sort's key")
 
     segments, order, rows = (
@@ -87,6 +100,8 @@ def _setup(
         rows = math.prod(rows_shape[i] for i in order[:-1])
         if not call.of_samples and (len(shape) != len(order) or any(shape[i] != rows_shape[i] for i in order[:-1])):
             raise ValueError(f"{x.name} has shape {shape}, which differs from {rows_shape} in more than axis {axis}")
+    elif not call.of_samples:
+        some_axes(integer("axis", axis), 1)
     is_whole = count == math.prod(shape)
     if not is_whole and (segments or order):
         raise ValueError(f"num_items is {num_items}, but row by row all {math.prod(shape)} items take part")
@@ -106,11 +121,6 @@ def _setup(
         absolute=bool(absolute and segments),
     )
     return kernel, Sizes(count)
-
-
-def _common(a: types.Scalar, b: types.Scalar) -> types.Scalar:
-    """A Python number is not weak here, since 300 must not wrap to meet bytes."""
-    return _promotion.promote(types.strong(a), types.strong(b))
 
 
 _searchsorted = one_call("searchsorted", _setup, "ordered x out offsets")

@@ -120,7 +120,7 @@ _argsort = one_call("argsort", _set_up_argsort, "x out offsets key less")
 
 
 def _numpy_can_sort(x: Any) -> bool:
-    """Its quickest sort is not stable, which shows only where equal items differ: in the sign of a zero."""
+    """Its quickest sort is not stable, which shows only where equal items differ: in zeros' signs and NaNs' bits."""
     if (
         type(x) is not np.ndarray
         or x.dtype.kind not in "iuf"
@@ -128,7 +128,7 @@ def _numpy_can_sort(x: Any) -> bool:
         or not (x.dtype.isnative and x.ndim)
     ):
         return False
-    return x.dtype.kind != "f" or not np.signbit(x[x == 0]).any()
+    return x.dtype.kind != "f" or not (np.signbit(x[x == 0]).any() or np.isnan(x).any())
 
 
 def sort(
