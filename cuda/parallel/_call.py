@@ -191,17 +191,17 @@ class Call:
         builders = [build for _, build in parts]
         return group, lambda arrays: make([build(arrays) for build in builders])
 
-    def check_shape(self, out: Node, shape: Shape, count: int | None = None) -> Shape:
-        """Returns the shape to bind `out` with. It has `shape`, or is a flat buffer for `count` items in C order."""
+    def check_shape(self, out: Node, shape: Shape, count: int | None = None, exact: bool = False) -> Shape:
+        """Returns the shape to bind `out` with: `shape`, or unless `exact`, a flat buffer's for `count` items."""
         needed = math.prod(shape) if count is None else count
         if out.shape is None or out.shape == shape or self.of_samples:
             return shape
         size = math.prod(out.shape)
-        if size == needed == 1 or (len(out.shape) == 1 and (size == needed or (size > needed and self.planned))):
+        is_buffer = len(out.shape) == 1 and (size == needed or (size > needed and self.planned))
+        if not exact and (is_buffer or size == needed == 1):
             return out.shape
-        raise ValueError(
-            f"{out.name} has shape {out.shape}, but the result has shape {shape if count is None else (count,)}"
-        )
+        expected = shape if exact or count is None else (count,)
+        raise ValueError(f"{out.name} has shape {out.shape}, but the result has shape {expected}")
 
 
 def _is_only_numbers(node: Node) -> bool:

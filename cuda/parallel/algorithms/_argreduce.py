@@ -9,6 +9,7 @@ from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import Kernel, Sizes
 from .._nodes import Node
+from ._groups import check_absolute
 from ._reduce import Grouping, Reduction
 
 if TYPE_CHECKING:
@@ -61,8 +62,7 @@ def _setup(
     groups.arrange(out, num_segments, keeps_order=True)
     if not (groups.length or call.of_samples):
         raise ValueError(f"{x.name} is empty{'' if axis is None else ' along the axis'}, so it has no extreme")
-    if absolute and axis is not None:
-        raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
+    check_absolute(absolute, axis)
     parts = groups.parts(x, call.output(out, groups.group_shape, types.INT64))
     value = types.Compound("tuple", (types.strong(x.type), types.INT64))
     # Columns are read fastest out of order, which costs a comparison of the indices.

@@ -9,12 +9,12 @@ from .. import _debug, _promotion
 from .. import _types as types
 from .._builtins import BUILTINS, Builtin
 from .._call import Call
-from .._kernel import Kernel, staged
+from .._kernel import staged
 from .._layout import Shape
 from .._nodes import Fixed, Map, Node, StoreMap, stored_type
 from .._types import Type
 from . import _reduce_loops as loops
-from ._groups import broadcasts
+from ._groups import Grouped, broadcasts
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
@@ -28,13 +28,12 @@ def _fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
     return g.assemble(types.map_scalars(lambda _: next(returned), g.type_of(a)), lambda _: next(numbers))
 
 
-class Folding(Kernel):
+class Folding(Grouped):
     op: Node
     builtin: Builtin | None
     extremes: Type  # the accumulator, or an integer output that its extremes would wrap in
     init: Node | None
     out: Node
-    offsets: tuple[Node, ...] = ()
     sample_at: int | None  # where the state says which items to test the operator on, when debugging
 
     def combine(self, g: Emitter, a: Value, b: Value) -> Value:

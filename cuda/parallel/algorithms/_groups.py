@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _types as types
 from .._call import Call, integer, some_axes
-from .._kernel import Sizes
+from .._kernel import Kernel, Sizes
 from .._layout import Shape
 from .._nodes import Group, Node
 from .._storage import Array
@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 OFFSET_FAULTS = {str(1 << 29): ["ValueError", BAD_OFFSETS]}  # `bad_offsets` in operators.cuh
+
+
+class Grouped(Kernel):
+    """A GPU kernel that checks its offsets itself, if it has any."""
+
+    offsets: tuple[Node, ...] = ()
+
+    @property
+    def faults(self) -> dict[str, list[str]]:
+        return OFFSET_FAULTS if self.offsets else {}
 
 
 def broadcasts(shape: Shape, to: Shape) -> bool:
@@ -107,6 +117,11 @@ def check_one_grouping(axis: Any, offsets: Node | None, num_items: Any, count: i
         raise ValueError("axis and offsets cannot both be given")
     if axis is not None and count != math.prod(shape):
         raise ValueError(f"num_items is {num_items}, but along an axis all {math.prod(shape)} items take part")
+
+
+def check_absolute(absolute: Any, axis: Any) -> None:
+    if absolute and axis is not None:
+        raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
 
 
 def paired_items(call: Call, keys: Node, x: Node, num_items: Any) -> tuple[Shape, int]:

@@ -64,7 +64,7 @@ class Histogram(Kernel):
     out: Node
     numbers_at: int  # the number of bins, and then what `_even_bins` returns
 
-    def _number(self, g: Emitter, which: int, scalar: Scalar = FLOAT64) -> Value:
+    def _number(self, g: Emitter, which: int, scalar: Scalar) -> Value:
         return g.read(scalar, g.in_state(self.numbers_at + 8 * which), 8)
 
     def _edge(self, g: Emitter, which: Value) -> Value:

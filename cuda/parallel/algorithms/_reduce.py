@@ -6,14 +6,14 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from .._algorithm import Plan, one_call
-from .._call import Call
+from .._call import Call, some_axes
 from .._kernel import Kernel, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
 from .._storage import HOST
 from . import _reduce_loops as loops
 from ._folding import Fold, Folding
-from ._groups import OFFSET_FAULTS, Axes, Segments, check_one_grouping, memory_order, position
+from ._groups import Axes, Segments, check_one_grouping, memory_order, position
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
@@ -34,10 +34,6 @@ class Reduction(Folding):
         super().__init__(algorithm=algorithm, loop=LOOPS[algorithm], reads_before_writing=is_whole, **parts)
         bounds = {"segmented_reduce": ("offset",), "range_reduce": ("offset", "end")}.get(algorithm, ())
         self.functions = ("load", "combine", "finish", *bounds)
-
-    @property
-    def faults(self) -> dict[str, list[str]]:
-        return OFFSET_FAULTS if self.offsets else {}
 
     def offset(self, g: Emitter, group: Value) -> Value:
         return position(g, self.offsets[0], group) if self.offsets else group * g.state_integer(self.length_at)
@@ -83,7 +79,7 @@ class Grouping:
             self.group_shape: Shape = (self.segments.total,)
             self.sizes, self.length = Sizes(self.count, self.segments.total), -1
         elif self.axis is not None and (
-            self.call.planned or len(Axes.of(self.x, self.shape, self.axis, True).along) < len(self.shape)
+            self.call.planned or len(some_axes(self.axis, len(self.shape))) < len(self.shape)
         ):
             axes = Axes.of(self.x, self.shape, self.axis, keeps_order)
             # A GPU thread can take a very short row whole, as it would a column.
@@ -103,10 +99,8 @@ class Grouping:
 
     def parts(self, source: Node, out: Node) -> dict[str, Any]:
         call = self.call
-        out_shape = call.check_shape(out, self.group_shape)
         long_axes = [axis for axis in self.group_order or () if self.group_shape[axis] > 1]
-        if out_shape != self.group_shape and long_axes != sorted(long_axes) and not call.of_samples:
-            raise ValueError(f"{out.name} has shape {out_shape}, but the result has shape {self.group_shape}")
+        out_shape = call.check_shape(out, self.group_shape, exact=long_axes != sorted(long_axes))
         parts: dict[str, Any] = {
             "algorithm": self.algorithm,
             "input": call.port(source, self.shape, self.order, self.flipped),

@@ -13,7 +13,7 @@ from .._nodes import Node, Position, StoreMap, check_fits
 from . import _reduce_loops
 from . import _scan_loops as loops
 from ._folding import Fold, Folding
-from ._groups import OFFSET_FAULTS, Axes, Segments, check_one_grouping, position
+from ._groups import Axes, Segments, check_one_grouping, position
 from ._reduce import ReducePlan
 
 if TYPE_CHECKING:
@@ -39,10 +39,6 @@ class Scan(Folding):
     def functions(self) -> tuple[str, ...]:  # type: ignore[override]
         optional = {"initial": HAS_INIT, "flag": BY_FLAGS, "offset": BY_OFFSETS, "copy": BY_OFFSETS}
         return "load", "combine", "store", *(name for name, bit in optional.items() if self.mode & bit)
-
-    @property
-    def faults(self) -> dict[str, list[str]]:
-        return OFFSET_FAULTS if self.offsets else {}
 
     def _size(self, g: Emitter, field: str) -> Value:
         return (
@@ -147,9 +143,7 @@ def _setup(
     fold.check_init(group_shape)
 
     out = fold.output(out, shape if axes else (count,))
-    out_shape = call.check_shape(out, shape, count)
-    if axes and out_shape != shape and not call.of_samples:
-        raise ValueError(f"{out.name} has shape {out_shape}, but the result has shape {shape}")
+    out_shape = call.check_shape(out, shape, count, exact=axes is not None)
     sizes = axes.sizes if axes else Sizes(count, segments.total if segments else 1)
     mirrored = reverse and not count == math.prod(shape) == math.prod(out_shape) and not call.of_samples
     flipped = reverse and not mirrored

@@ -106,8 +106,7 @@ def _setup(
     if not is_whole and (segments or order):
         raise ValueError(f"num_items is {num_items}, but row by row all {math.prod(shape)} items take part")
     out = call.output(out, shape if is_whole else (count,), types.INT64)
-    if (out_shape := call.check_shape(out, shape, count)) != shape and order and not call.of_samples:
-        raise ValueError(f"{out.name} has shape {out_shape}, but the result has shape {shape}")
+    out_shape = call.check_shape(out, shape, count, exact=order is not None)
     x_order = order if len(shape) == len(rows_shape) else None
     kernel = Search(
         input=call.port(x, shape, x_order),

@@ -14,7 +14,7 @@ from .._nodes import Node
 from .._storage import Array
 from ._argreduce import ArgminPlan
 from ._compacting import split_output
-from ._groups import paired_items, zipped
+from ._groups import check_absolute, paired_items, zipped
 from ._sorting import Order, Sorting, check_size
 
 if TYPE_CHECKING:
@@ -102,8 +102,7 @@ def _set_up_argsort(
     absolute: Any,
 ) -> tuple[Kernel, Sizes]:
     order = Order(call, x, *call.items(x, num_items), offsets, axis, num_segments)
-    if absolute and order.axis is not None:
-        raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
+    check_absolute(absolute, order.axis)
     out = call.output(out, shape := order.result_shape(order.length), types.INT64)
     kernel = Argsort(
         **order.parts(key, less, descending),

@@ -7,35 +7,30 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _types as types
 from .._call import Call, integer, some_axes
-from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, UNFUSED, Kernel, Sizes, Stage
+from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, UNFUSED, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
 from . import _ordering as ordering
 from . import _sort_loops as loops
-from ._groups import OFFSET_FAULTS, Segments, check_one_grouping, position
+from ._groups import Grouped, Segments, check_one_grouping, position
 from ._reduce_loops import count_shares
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 
-class Sorting(Kernel):
+class Sorting(Grouped):
     """The input is the items, zipped with the values that they carry if there are any."""
 
     algorithm = "sort"
     loop = staticmethod(loops.groups)
     order_by: Node | None  # `key`, or `less`
     descending: bool
-    offsets: tuple[Node, ...]
 
     @property
     def functions(self) -> tuple[str, ...]:  # type: ignore[override]
         optional = ("carry",) * bool(self.kept) + ("offset", "count") * bool(self.offsets)
         return "load", "less" if self.mode & BY_LESS else "rank", "place", *optional
-
-    @property
-    def faults(self) -> dict[str, list[str]]:
-        return OFFSET_FAULTS if self.offsets else {}
 
     def item(self, g: Emitter, index: Value) -> Value:
         return self.input.node.children[0].load(g, index)
@@ -84,9 +79,8 @@ class Order:
             shape = call.sample_shape(x, axis)
             self.count = count = math.prod(shape)
         self.shape = shape
-        self.axis = None if axis is None or len(shape) <= 1 else some_axes(integer("axis", axis), len(shape))[0]
-        if axis is not None and len(shape) <= 1:
-            some_axes(integer("axis", axis), 1)
+        along = None if axis is None else some_axes(integer("axis", axis), max(len(shape), 1))[0]
+        self.axis = along if len(shape) > 1 else None
         check_one_grouping(self.axis if not offsets else axis, offsets, count, count, shape)
         self.segments = Segments.of(call, offsets, num_segments) if offsets else None
         self.order = None if self.axis is None else [*(i for i in range(len(shape)) if i != self.axis), self.axis]
@@ -122,10 +116,7 @@ class Order:
         }
 
     def out_shape(self, out: Node, shape: Shape) -> Shape:
-        found = self.call.check_shape(out, shape)
-        if found != shape and self.axis is not None and not self.call.of_samples:
-            raise ValueError(f"{out.name} has shape {found}, but the result has shape {shape}")
-        return found
+        return self.call.check_shape(out, shape, exact=self.axis is not None)
 
 
 def check_size(type_: types.Type, what: str) -> None:

@@ -10,7 +10,7 @@ from .._call import Call, integer
 from .._kernel import Kernel, Sizes
 from .._nodes import Node
 from ._compacting import split_output
-from ._groups import zipped
+from ._groups import check_absolute, zipped
 from ._sorting import Order, Sorting
 
 if TYPE_CHECKING:
@@ -56,8 +56,7 @@ def _setup(
     order, k = Order(call, x, *call.items(x, num_items), offsets, axis, num_segments), integer("k", k)
     if k < 0 or (k > order.length and not offsets and not call.of_samples):
         raise ValueError(f"k is {k}, but there are {order.length} items to choose from")
-    if absolute and order.axis is not None:
-        raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
+    check_absolute(absolute, order.axis)
     shape = (order.groups, k) if offsets else order.result_shape(k)
     values, indices = split_output(out, 2)
     outputs = call.output(values, shape, x.type, types.native(x.declared)), call.output(indices, shape, types.INT64)
