@@ -1,18 +1,39 @@
 // Counts the input's values, which are bin numbers: `num_groups` of them, or -1 for none.
 //
-// Each block counts in shared memory, `across` bits a bin, or straight in the scratch if `across` is 0.
-// The scratch holds `share` 64-bit counts, which stage 1 hands out. A lone block needs none, and does that itself.
+// Each of `pieces` blocks counts in shared memory, `across` bits a bin, or straight in the scratch if `across` is 0.
+// With 32 bits the scratch holds a row of counts for each block, so it needs no clearing; else it holds 64-bit totals.
+// Stage 1 hands the counts out. A lone block with 32 bits does that itself.
 #pragma once
 
 #include "port.cuh"
+
+namespace cccl {
+
+// A block takes 32 bins, and each of its warps some of the rows.
+CCCL_INLINE void add_rows(Thread& thread, const unsigned* by_block, int bins, int blocks) {
+  __shared__ u64 sums[warps][32];
+  const int bin = blockIdx.x * 32 + lane_id();
+  u64 sum = 0;
+#pragma unroll 5
+  for (int row = warp_id(); row < blocks && bin < bins; row += warps) sum += by_block[row * bins + bin];
+  sums[warp_id()][lane_id()] = sum;
+  __syncthreads();
+  if (warp_id() || bin >= bins) return;
+  for (int warp = 1; warp < warps; ++warp) sum += sums[warp][lane_id()];
+  thread.note(cccl_count(&thread.state, bin, sum));
+}
+
+}  // namespace cccl
 
 CCCL_KERNEL(cccl_histogram) {
   using namespace cccl;
   extern __shared__ unsigned counts[];
   Thread thread(launch, state);
   u64* const totals = reinterpret_cast<u64*>(launch.scratch);
+  unsigned* const by_block = reinterpret_cast<unsigned*>(launch.scratch);
   const int bins = launch.num_groups, width = launch.split.across;
   if (launch.split.stage == 1) {
+    if (width == 32) return add_rows(thread, by_block, bins, launch.split.pieces);
     const i64 bin = i64(blockIdx.x) * threads + threadIdx.x;
     if (bin < bins) thread.note(cccl_count(&state, bin, totals[bin]));
     return;
@@ -61,10 +82,12 @@ CCCL_KERNEL(cccl_histogram) {
   __syncthreads();
 
   for (int bin = threadIdx.x; bin < bins && width; bin += threads) {
-    const u64 count = width == 32 ? counts[bin] : counts[bin / 2] >> bin % 2 * 16 & 0xFFFF;
-    if (!launch.split.share)
-      thread.note(cccl_count(&state, bin, count));
-    else if (count)
-      atomicAdd(&totals[bin], count);
+    if (width == 16) {
+      if (const u64 count = counts[bin / 2] >> bin % 2 * 16 & 0xFFFF) atomicAdd(&totals[bin], count);
+    } else if (gridDim.x == 1) {
+      thread.note(cccl_count(&state, bin, counts[bin]));
+    } else {
+      by_block[blockIdx.x * bins + bin] = counts[bin];
+    }
   }
 }

@@ -14,14 +14,14 @@ void run(Call& call) {
   require(bins > 0 && bins < int64_t(1) << 31, "the number of bins is out of range");
   const int width = 4 * bins <= room ? 32 : 2 * bins + 2 <= room ? 16 : 0;
   const int64_t tiles = ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows);
-  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks),
-                totals = blocks > 1 || width < 32 ? bins : 0;
-  if (!call.reserve(8 * totals)) return;
-  call.zero(0, 8 * totals);
+  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks);
+  const size_t bytes = width < 32 ? 8 * bins : blocks > 1 ? 4 * blocks * bins : 0;
+  if (!call.reserve(bytes)) return;
+  if (width < 32) call.zero(0, bytes);
   call.shared_bytes = ceil_div(bins * width, 32) * 4;
-  call.launch(blocks, {0, totals, 1, width});
+  call.launch(blocks, {0, 0, blocks, width});
   call.shared_bytes = 0;
-  if (totals) call.launch(ceil_div(bins, tiling.threads), {1});
+  if (bytes) call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32), {1, 0, blocks, width});
 }
 
 }  // namespace
