@@ -59,7 +59,7 @@ def sorts():
         PEER: peer_planned("make_merge_sort", out, " ".join(arguments), **arguments, num_items=N),
     }
     compare(group, "by a function", contenders, x[cp.argsort(distance(x))], rtol=0)
-    for name in ("Poisson, mean 5", "Zipf 1.8"):
+    for name in ("Poisson, mean 5", "Zipf 1.8", "all 32", "mostly empty", "bimodal", "sorted by length"):
         offsets = offsets_of(name)
         x = random(int(offsets[-1]))
         out, segments = cp.empty_like(x), cp.searchsorted(offsets, cp.arange(len(x)), "right")
@@ -68,6 +68,15 @@ def sorts():
             PEER: peer() and their_segmented_sort(x, offsets, out),
         }
         compare(group, f"segments: {name}", contenders, x[cp.argsort(segments + x.astype(float))], rtol=0)
+
+
+def rows():
+    x = random(N)
+    for length in (8, 64, 1300, 4096, 2**17, 2**23):
+        items = x[: N // length * length].reshape(-1, length)
+        t, case = tensor(items), f"rows of {length:,}"
+        contenders = {OURS: functools.partial(par.sort, items), "PyTorch": lambda t=t: t.sort(stable=True)[0]}
+        compare("sort by rows, 2^26 float32", case, contenders, t.sort()[0], rtol=0)
 
 
 def their_segmented_sort(x, offsets, out):
@@ -81,17 +90,29 @@ def their_segmented_sort(x, offsets, out):
 
 def top():
     x = random(N)
-    rows = x[: 2**23].reshape(64, -1)
+    logits = x[: 2**23].reshape(64, -1)
     for case, items, k in [
         ("2^26, k=100", x, 100),
         ("2^26 sorted, k=100", cp.sort(x), 100),
         ("2^26 all equal, k=100", cp.ones_like(x), 100),
-        ("64 rows of 131,072, k=50", rows, 50),
-        ("64 rows of 131,072, k=2,048", rows, 2048),
+        ("64 rows of 131,072, k=50", logits, 50),
+        ("64 rows of 131,072, k=2,048", logits, 2048),
+        ("2^20 rows of 64, k=8", x.reshape(-1, 64), 8),
+        ("2^16 rows of 1,024, k=8", x.reshape(-1, 1024), 8),
+        ("2^16 rows of 1,024, k=50", x.reshape(-1, 1024), 50),
+        ("2^26, k=10,000", x, 10_000),
     ]:
         t = tensor(items)
         contenders = {OURS: lambda x=items, k=k: par.top_k(x, k)[0], "PyTorch": lambda t=t, k=k: t.topk(k)[0]}
         compare("top_k, float32", case, contenders, t.topk(k)[0], rtol=0)
+    for name, k in (("all 1,024", 8), ("8 of 2^23", 100)):
+        offsets = offsets_of(name)
+        t = tensor(x).view(len(offsets) - 1, -1)
+        contenders = {
+            OURS: lambda offsets=offsets, k=k: par.top_k(x, k, offsets=offsets)[0],
+            "PyTorch": lambda t=t, k=k: t.topk(k)[0],
+        }
+        compare("top_k, float32", f"segments: {name}, k={k}", contenders, t.topk(k)[0], rtol=0)
 
 
 def their_histogram(x, bins):
@@ -166,4 +187,4 @@ def first_sorts():
     first_results("sort", FIRST_SORT)
 
 
-SUITES = [sorts, top, histograms, calls, first_sorts]
+SUITES = [sorts, rows, top, histograms, calls, first_sorts]

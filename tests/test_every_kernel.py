@@ -49,9 +49,12 @@ def test_sorts_and_histograms(on, data):
     items, x, _ = data
     ordered = np.sort(items)
     assert_equal((par.sort(x, descending=True), par.sort(x, less=lambda a, b: a < b)), (ordered[::-1], ordered))
-    for length in (7, 700):
+    for length in (7, 700, 7000):
         result = par.sort(x, offsets=on(np.arange(0, N, length)))
         assert_equal(result, np.append(np.sort(items[:-1].reshape(-1, length)), items[-1]))
-    assert_equal(par.top_k(x, 20, largest=False)[0], ordered[:20])
+        best = par.top_k(x, 5, largest=False, offsets=on(np.arange(0, N, length)))[0]
+        assert_equal(best, np.sort(items[:-1].reshape(-1, length))[:, :5])
+    for k in (20, 2000):
+        assert_equal(par.top_k(x, k, largest=False)[0], ordered[:k])
     for bins in (100, 100_000):
         assert_equal(par.histogram(x, bins, (0, bins)), np.bincount(items, minlength=bins))

@@ -39,6 +39,7 @@ PLANS = {
     "segmented sort": lambda: par.sort_into(F4, F4, offsets=I8),
     "merge": lambda: par.argsort_into(F4, I8, less=lambda a, b: a < b),
     "top_k": lambda: par.top_k_into(GRID, GRID[:, :2], np.empty((4, 2), np.int64), 2),
+    "segmented top_k": lambda: par.top_k_into(F4, F4, I8, 2, offsets=I8),
     "histogram": lambda: par.histogram_into(F4, I8, 256, (0, 1)),
     "search": lambda: par.searchsorted_into(F4, F4, I8),
 }

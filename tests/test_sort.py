@@ -20,6 +20,12 @@ def descending_order(x, axis=-1):
     return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
 
 
+def order_in_segments(x, offsets):
+    order, inside = np.arange(len(x)), slice(offsets[0], offsets[-1])
+    order[inside] = offsets[0] + np.lexsort((x[inside], np.repeat(offsets[:-1], np.diff(offsets))))
+    return order
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "complex64", "int8", "int32", "uint64", "bool"])
 def test_every_type(on, rng, dtype):
     for n in (0, 1, 40, 1000, 50_003):
@@ -85,9 +91,8 @@ def test_axes(on, rng, shape):
 def test_segments(on, rng, name, n):
     offsets = random_offsets(rng, name, n)
     x = awkward_floats(rng, offsets[-1] + 5)
-    order, inside = np.arange(len(x)), slice(offsets[0], offsets[-1])
+    order, inside = order_in_segments(x, offsets), slice(offsets[0], offsets[-1])
     starts = np.repeat(offsets[:-1], np.diff(offsets))
-    order[inside] = offsets[0] + np.lexsort((x[inside], starts))
     assert_equal(par.sort(on(x), offsets=on(offsets)), x[order])
     assert_equal(par.argsort(on(x), offsets=on(offsets), absolute=True), order)
     by_less = par.argsort(on(x), less=lambda a, b: a < b or (b != b and a == a), offsets=on(offsets))
@@ -98,6 +103,36 @@ def test_segments(on, rng, name, n):
         best = order[begin:end][:3]
         values[i, : len(best)], indices[i, : len(best)] = x[best], best - begin
     assert_equal(par.top_k(on(x), 3, largest=False, offsets=on(offsets)), (values, indices))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_segments_around_every_size_where_the_method_changes(on, rng, dtype):
+    """A GPU counts up to 32 items, sorts tiles of 256 times an odd number, and merges what is longer."""
+    edges = [size + step for size in (1, 32, 1280, 1792, 2272, 2304, 4608) for step in (-1, 0, 1)]
+    for choices in [range(33), range(34), edges, [*edges, *[3] * 500, 20_000], [0] * 99 + [1]] * 3:
+        lengths = rng.choice(choices, int(60_000 / max(np.mean(choices), 0.1)))
+        offsets = np.cumsum([rng.choice([0, 5000]), *lengths])
+        x = rng.integers(0, rng.choice([3, 2**31]), offsets[-1] + rng.choice([0, 5000])).astype(dtype)
+        order, keys = order_in_segments(x, offsets), on(x)
+        assert_equal(par.sort_by_key(keys, on(np.arange(len(x), dtype=dtype)), offsets=on(offsets)), (x[order], order))
+        assert_equal(par.sort(keys, offsets=on(offsets), out=keys), x[order])
+
+
+@pytest.mark.parametrize("length", [1, 32, 33, 1152, 1153, 2304, 2305, 12_000])
+def test_rows_in_place(on, rng, length):
+    x = awkward_floats(rng, (50_000 // length, length))
+    keys = on(x)
+    assert_equal(host(par.sort(keys, out=keys)).view(np.int32), np.sort(x, kind="stable").view(np.int32))
+
+
+@pytest.mark.parametrize("k", [1, 40, 129, 3000, 30_000])
+def test_top_k_of_long_segments(on, rng, k):
+    offsets = np.cumsum([7, 50_000, 0, 2400, 35, 23_041])
+    x = rng.integers(0, 9999, offsets[-1]).astype(np.int32)
+    order, expected = order_in_segments(x, offsets), np.full((5, k), -1)
+    for row, (begin, end) in zip(expected, itertools.pairwise(offsets), strict=True):
+        row[: end - begin] = order[begin:end][:k]
+    assert_equal(par.top_k(on(x), k, largest=False, offsets=on(offsets), absolute=True)[1], expected)
 
 
 def test_bad_offsets_and_refusals(on):
@@ -129,7 +164,7 @@ def test_top_k(on, rng, kind):
         assert_equal(par.top_k(on(x), k), (x[order[:k]], order[:k]))
 
 
-@pytest.mark.parametrize("shape", [(7, 70_001), (600, 4100), (500, 20)])
+@pytest.mark.parametrize("shape", [(7, 70_001), (600, 4100), (90, 700), (500, 20)])
 def test_top_k_of_rows(on, rng, shape):
     x = rng.integers(-999, 999, shape)
     order = np.argsort(np.abs(x), kind="stable")[:, :17]
@@ -147,6 +182,35 @@ def test_two_phase(on, rng):
         assert_equal((out[:n], indices[:n]), (np.sort(x[:n]), np.argsort(x[:n], kind="stable")))
         on.run(par.top_k_into(keys, out, indices, 4), keys, out, indices, n)
         assert_equal(indices[:4], descending_order(x[:n])[:4])
+
+
+def test_a_few_long_rows(on, rng):
+    x = rng.integers(0, 2**20, (2, 2**20 + 77)).astype(np.int32)
+    order, keys = np.argsort(x, kind="stable"), on(x)
+    expected = np.take_along_axis(x, order, 1)
+    assert_equal(par.sort_by_key(keys, on(-x)), (expected, -expected))
+    assert_equal(par.argsort(keys.T, axis=0), order.T)
+    assert_equal(par.top_k(keys, 5000, largest=False), (expected[:, :5000], order[:, :5000]))
+    assert_equal(par.sort(keys, out=keys), expected)
+
+
+@pytest.mark.parametrize("item", [(), (3,), (9,)])
+def test_scratch_holds_for_shorter_rows(on, rng, item):
+    def arguments(rows, length):
+        x = rng.integers(0, 999, (rows, length, *item)).astype(np.int32)
+        wrap = par.SubarrayIterator if item else lambda array: array
+        first = np.argsort(x.reshape(rows, length, -1)[..., 0], kind="stable")[:, :3]
+        return first, wrap(on(x)), wrap(on(x)), wrap(on(x[:, :3])), on(first * 0)
+
+    _, x, out, values, indices = arguments(2, 2**20 + 1)
+    key = (lambda v: v[0]) if item else None
+    sort, top_k = par.sort_into(x, out, key), par.top_k_into(x, values, indices, 3, key, largest=False)
+    temps = on.scratch(sort(None, x, out)), on.scratch(top_k(None, x, values, indices))
+    for length in (2**20, 2305, 2304, 769, 768, 257, 256):
+        first, x, out, values, indices = arguments(2, length)
+        assert sort(temps[0], x, out) <= len(temps[0])
+        top_k(temps[1], x, values, indices)
+        assert_equal(indices, first)
 
 
 def test_nans_keep_their_bits(on):

@@ -36,7 +36,9 @@ enum Mode {
   by_rows = 16,
   by_less = 32,
   direct = 64,
-  unfused = 128
+  unfused = 128,
+  no_combine = 256,
+  first_only = 512
 };
 
 // A segment's end counts for this many items when work is shared out.

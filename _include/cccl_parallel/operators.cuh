@@ -41,7 +41,8 @@ __device__ int cccl_count(const void* state, long long part, long long count);
 __device__ int cccl_rank(const void* state, const void* value, long long limb, long long* rank);
 __device__ int cccl_less(const void* state, const void* left, const void* right, long long* is_less);
 
-// What an item carries through a sort, and storing both. `group` begins at `start`, and is -1 outside all groups.
+// What an item carries through a sort, and storing both. Its group begins at `start`, which is `position + 1` outside
+// all groups. `group` is -1 except for the items that `first_only` asks for.
 __device__ int cccl_carry(const void* state, long long index, void* kept);
 __device__ int cccl_place(const void* state, long long group, long long start, long long position, const void* value,
                           const void* kept);

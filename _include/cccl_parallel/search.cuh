@@ -4,8 +4,19 @@
 
 namespace cccl {
 
-// The first i in [low, high) for which `is_past(i)` holds, or `high`. Groups of Lanes lanes search together, so a
-// search of millions takes a handful of trips to memory. It ends, and stays in range, whatever `is_past` answers.
+// The first i in [low, high) for which `is_past(i)` holds, or `high`. It ends, and stays in range, whatever the
+// answers.
+template <class IsPast>
+CCCL_INLINE i64 bisect(i64 low, i64 high, IsPast is_past) {
+#pragma unroll 1
+  while (low < high) {
+    const i64 middle = (low + high) / 2;
+    is_past(middle) ? high = middle : low = middle + 1;
+  }
+  return low;
+}
+
+// The same by groups of Lanes lanes together, so that a search of millions takes a handful of trips to memory.
 template <int Lanes, class IsPast>
 CCCL_INLINE i64 search(i64 low, i64 high, IsPast is_past) {
   const int member = lane_id() % Lanes;

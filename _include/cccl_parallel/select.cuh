@@ -13,10 +13,6 @@ constexpr bool folds = mode & by_flags;
 constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
 static_assert(!folds || rows == 1);
 
-struct alignas(kept_words % 2 ? 4 : 8) Kept {
-  unsigned words[kept_words];
-};
-
 struct Packed {
   Kept kept[warp_items];
   Value totals[folds ? warp_items : 1];  // of the group that ends just before each kept item

@@ -1,49 +1,183 @@
-// A stable sort, whole or by segment. Each launch is one SortStage; `across` is the number of radix passes.
+// A stable radix sort on CUB's onesweep agent. Each launch is one RadixStage for row `across`, of `num_items` items.
+//
+// It moves the items themselves, and works out each digit from the item's rank. A portion has `pieces` tiles.
 #pragma once
 
-#include "sort_merge.cuh"
-#include "sort_short.cuh"
-#if !CCCL_COMPARES
-#include "sort_radix.cuh"
-#endif
+// The agent uses these two without including them.
+#include <cub/block/block_load.cuh>
+#include <cub/block/block_store.cuh>
+
+#include <cub/agent/agent_radix_sort_onesweep.cuh>
+
+#include "sort_tile.cuh"
+
+namespace cccl {
+
+// Each pass takes one byte of the rank. CUB hands this to us as its "decomposer".
+struct Digits {
+  Sorter* sorter;
+  int pass;
+  Record filler;  // for the end of the last tile: one of its own items, with the highest digit
+
+  CCCL_INLINE unsigned Digit(Record record) const {
+    const u64 limb = rank_limb(*sorter, to_value(record), pass / 8);
+    return __byte_perm(unsigned(limb), unsigned(limb >> 32), pass % 8) & 255;
+  }
+};
+
+}  // namespace cccl
+
+template <>
+struct cub::detail::radix::traits_t<cccl::Record, false> {
+  using bit_ordered_type = cccl::Record;
+  struct bit_ordered_conversion_policy {
+    static CCCL_INLINE cccl::Record to_bit_ordered(cccl::Digits, cccl::Record record) { return record; }
+    static CCCL_INLINE cccl::Record from_bit_ordered(cccl::Digits, cccl::Record record) { return record; }
+  };
+  using bit_ordered_inversion_policy = void;
+  template <class, class>
+  using digit_extractor_t = cccl::Digits;
+  template <class>
+  static CCCL_INLINE cccl::Digits digit_extractor(int, int, cccl::Digits digits) {
+    return digits;
+  }
+  static CCCL_INLINE cccl::Record max_raw_binary_key(cccl::Digits digits) { return digits.filler; }
+  static CCCL_INLINE cccl::Record min_raw_binary_key(cccl::Digits digits) { return digits.filler; }
+};
+
+namespace cccl {
+
+struct SweepPolicy {
+  static constexpr int BLOCK_THREADS = threads, ITEMS_PER_THREAD = rows, RADIX_BITS = 8, RANK_NUM_PARTS = 1;
+  static constexpr auto RANK_ALGORITHM = cub::RADIX_RANK_MATCH_EARLY_COUNTS_ANY;
+  static constexpr auto SCAN_ALGORITHM = cub::BLOCK_SCAN_RAKING_MEMOIZE;
+  static constexpr auto STORE_ALGORITHM = cub::RADIX_SORT_STORE_DIRECT;
+};
+
+using Carried = ::cuda::std::conditional_t<kept_words != 0, Kept, cub::NullType>;
+using Sweep = cub::detail::radix_sort::AgentRadixSortOnesweep<SweepPolicy, false, Record, Carried, u64, int, Digits>;
+
+CCCL_INLINE i64 row_start(const Launch& launch) { return launch.split.across * launch.num_items; }
+
+CCCL_INLINE RadixLayout layout_of(const Sorter& sorter) {
+  return {sorter.buffer(), mode, key_bytes, sorter.launch.split.pieces};
+}
+
+// Counts every pass's digits, and copies the items into buffer 0 unless they can be swept where they are.
+CCCL_INLINE void count(Sorter& sorter, unsigned (&counts)[key_bytes * digits]) {
+  const i64 items = sorter.launch.num_items, start = row_start(sorter.launch);
+  for (int i = threadIdx.x; i < key_bytes * digits; i += threads) counts[i] = 0;
+  __syncthreads();
+  constexpr int depth = value_words <= 2 ? 8 : 1, chunk = 32 * depth;
+#pragma unroll 1
+  for (i64 first = (i64(blockIdx.x) * warps + warp_id()) * chunk + lane_id(); first < items;
+       first += i64(gridDim.x) * warps * chunk) {
+    Input::Run<1> loaded[depth];
+    const int filled = (clamp(items - first, 0, chunk) + 31) / 32;
+    load_rows(sorter.state, loaded, start + first, 32, filled);
+#pragma unroll
+    for (int r = 0; r < depth; ++r) {
+      if (r >= filled) break;
+      const i64 index = first + 32 * r;
+      const Value value = loaded[r].item(sorter, start + index, 0);
+#pragma unroll
+      for (int pass = 0; pass < key_bytes; ++pass)
+        atomicAdd(&counts[pass * digits + Digits{&sorter, pass}.Digit(to_record(value))], 1);
+      if constexpr (!(mode & direct)) sorter.save(0, index, value, sorter.carry(start + index));
+    }
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < key_bytes * digits; i += threads)
+    if (counts[i]) atomicAdd(sorter.at<u64>(layout_of(sorter).histograms) + i, u64(counts[i]));
+}
+
+// One warp a pass turns counts into first positions.
+CCCL_INLINE void scan_counts(Sorter& sorter) {
+  if (warp_id()) return;
+  u64* const counts = sorter.at<u64>(layout_of(sorter).histograms) + blockIdx.x * digits + lane_id() * 8;
+  u64 own[8], total = 0;
+  for (int i = 0; i < 8; ++i) total += own[i] = counts[i];
+  total = running_count(total) - total;
+  for (int i = 0; i < 8; ++i) counts[i] = total, total += own[i];
+}
+
+// `down` is the pass, and `share` the portion.
+CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& highest) {
+  const int pass = sorter.launch.split.down, portion = sorter.launch.split.share;
+  const i64 first = portion * portion_items(threads * rows), left = sorter.launch.num_items - first;
+  const Record* from = sorter.records(pass % 2);
+  const Kept* kept_from = sorter.carried(pass % 2);
+  Record* to = sorter.records(1 - pass % 2);
+  Kept* kept_to = sorter.carried(1 - pass % 2);
+  if constexpr (mode & direct) {
+    // There is an even number of passes, which go between the one buffer and the output.
+    const i64 start = row_start(sorter.launch);
+    Record* const out = Output::base<Record, 0>(sorter.state) + start;
+    to = pass % 2 ? out : sorter.records(0);
+    from = pass % 2 ? sorter.records(0) : pass ? out : Input::base<Record, 0>(sorter.state) + start;
+    if constexpr (kept_words > 0) {
+      Kept* const kept_out = Output::base<Kept, 1>(sorter.state) + start;
+      kept_to = pass % 2 ? kept_out : sorter.carried(0);
+      kept_from = pass % 2 ? sorter.carried(0) : pass ? kept_out : Input::base<Kept, 1>(sorter.state) + start;
+    }
+  }
+  const RadixLayout layout = layout_of(sorter);
+  u64* const bins = sorter.at<u64>(layout.bins);
+  const int count = min(left, portion_items(threads * rows));
+  Sweep agent(shared, sorter.at<int>(layout.lookback), sorter.at<int>(layout.counter),
+              count < left ? bins + portion % 2 * digits : nullptr,
+              portion ? bins + (1 - portion % 2) * digits : sorter.at<u64>(layout.histograms) + pass * digits, to,
+              from + first, reinterpret_cast<Carried*>(kept_to), reinterpret_cast<const Carried*>(kept_from + first),
+              count, 0, 8, {&sorter, pass});
+  if (!agent.full_block) {
+    const Record* const tile = from + first + agent.block_idx * threads * rows;
+    if (threadIdx.x == 0) highest = 0;
+    __syncthreads();
+    for (int i = threadIdx.x; i < count - agent.block_idx * threads * rows; i += threads)
+      atomicMax(&highest, agent.Digit(tile[i]) << 20 | i);
+    __syncthreads();
+    agent.decomposer.filler = tile[highest & 0xFFFFF];
+  }
+  agent.Process();
+}
+
+CCCL_INLINE void place_all(Sorter& sorter) {
+  constexpr int depth = value_words + kept_words <= 4 ? 4 : 1;
+  const i64 row = sorter.launch.split.across, start = row_start(sorter.launch);
+  const i64 first = i64(blockIdx.x) * threads + threadIdx.x, stride = i64(gridDim.x) * threads;
+#pragma unroll 1
+  for (i64 i = first; i < sorter.launch.num_items; i += depth * stride) {
+    Record records[depth];
+    Kept kept[depth] = {};
+#pragma unroll
+    for (int r = 0; r < depth; ++r) {
+      const i64 index = min(i + r * stride, sorter.launch.num_items - 1);
+      records[r] = sorter.records(key_bytes % 2)[index];
+      if constexpr (kept_words > 0) kept[r] = sorter.carried(key_bytes % 2)[index];
+    }
+#pragma unroll
+    for (int r = 0; r < depth; ++r)
+      if (i + r * stride < sorter.launch.num_items)
+        sorter.place(row, row + 1, start, start + i + r * stride, to_value(records[r]), kept[r]);
+  }
+}
+
+}  // namespace cccl
 
 CCCL_KERNEL(cccl_sort) {
   using namespace cccl;
   __shared__ union Shared {
-    TileSort::TempStorage tile;
-#if CCCL_COMPARES
-    Record runs[merge_tile + 1];
-#else
+    Tile tile;
     Sweep::TempStorage sweep;
-    unsigned counts[most_passes][digits];
-    Window window;
-#endif
+    unsigned counts[key_bytes * digits];
   } shared;
-  Sorter sorter(launch, state);
-  const int stage = launch.split.stage;
-  constexpr bool counts_ranks = is_grouped && !(mode & by_less) && key_bytes <= 8;
-
-  // Only the GPU knows how long the segments are, so both ways are launched and one of them returns at once.
-  if constexpr (mode & by_offsets) {
-    if (stage == check_segments) return check(sorter);
-    const unsigned verdict = *sorter.at<unsigned>(0);
-    if (verdict == unsound || (counts_ranks && (verdict == all_short) != (stage == count_ranks))) return;
-  }
-  if (stage == sort_tiles) return sort_tile(sorter, shared.tile);
-#if CCCL_COMPARES
-  if (stage == merge_runs) return merge_tiles(sorter, shared.runs);
-#else
   __shared__ unsigned highest;
+  Sorter sorter(launch, state);
+  const int stage = launch.split.stage, row = launch.split.across;
   if (stage == sweep_digit) return sweep(sorter, shared.sweep, highest);
-  if (stage == gather_records) return gather(sorter, shared.counts);
+  if (stage == sort_one_tile)
+    return sort_stretch(sorter, shared.tile, {row_start(launch), int(launch.num_items), row, row + 1, false});
+  if (stage == count_digits) return count(sorter, shared.counts);
   if (stage == scan_digits) return scan_counts(sorter);
-  if constexpr (counts_ranks)
-    if (stage == count_ranks) return count_predecessors(sorter, shared.window);
-#endif
-  if constexpr (!(mode & direct)) {
-    const int buffer = launch.split.down;
-#pragma unroll 4
-    for (i64 i = i64(blockIdx.x) * threads + threadIdx.x; i < launch.num_items; i += i64(gridDim.x) * threads)
-      sorter.place(i, sorter.records(buffer)[i], kept_words ? sorter.carried(buffer)[i] : Kept{});
-  }
+  if constexpr (!(mode & direct)) place_all(sorter);
 }

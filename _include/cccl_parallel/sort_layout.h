@@ -1,50 +1,65 @@
-// What a sort's launches and its kernel agree on.
+// What the sorts' launches and their kernels agree on.
 #pragma once
 
 #include "launch.h"
 
 namespace cccl {
 
-enum SortStage {
-  check_segments,
-  count_ranks,
-  gather_records,
-  scan_digits,
-  sweep_digit,
-  sort_tiles,
-  merge_runs,
-  place_records
+// A sort's scratch begins with one or two buffers. Each holds the items, and then what they carry.
+struct BufferLayout {
+  i64 kept, size;
+
+  constexpr BufferLayout(i64 items, int value_words, int kept_words)
+      : kept((items * value_words + 3) / 4 * 16), size(kept + (items * kept_words + 3) / 4 * 16) {}
 };
 
-// What check_segments found, which decides the stages that have work to do.
-enum Verdict : unsigned { all_short, some_long, unsound };
+enum RadixStage { sort_one_tile, count_digits, scan_digits, sweep_digit, place_items };
 
-constexpr int short_segment = 32, counting_rows = 8, digits = 256;
+constexpr int digits = 256;
 
-// How many items a thread takes in a merge.
-constexpr int merge_rows(int entry_bytes) {
-  return entry_bytes <= 8 ? 7 : entry_bytes <= 16 ? 5 : entry_bytes <= 32 ? 3 : 1;
-}
+// Offsets into the scratch of a radix sort.
+struct RadixLayout {
+  i64 histograms, bins, counter, lookback, end;
 
-// Offsets into the scratch. The verdict is its first word.
-struct SortLayout {
-  i64 histograms = 16, bins, counter, lookback, records[2], kept[2], end;
-
-  constexpr SortLayout(i64 items, int passes, i64 tiles, int record_bytes, int kept_bytes, int buffers)
-      : bins(histograms + passes * digits * 8),
+  constexpr RadixLayout(BufferLayout buffer, int mode, int passes, i64 tiles)
+      : histograms(buffer.size * (mode & direct ? 1 : 2)),
+        bins(histograms + passes * digits * 8),
         counter(bins + 2 * digits * 8),
         lookback(counter + 16),
-        records{},
-        kept{},
-        end(lookback + tiles * digits * 4) {
-    for (int i = 0; i < buffers; ++i) {
-      records[i] = end, kept[i] = records[i] + (items * record_bytes + 15) / 16 * 16;
-      end = kept[i] + (items * kept_bytes + 15) / 16 * 16;
-    }
-  }
+        end(lookback + tiles * digits * 4) {}
 };
 
 // CUB's look-back counts in 30 bits, so a longer array is swept in portions.
 constexpr i64 portion_items(int tile) { return (1 << 28) / tile * i64(tile); }
+
+enum MergeStage { survey_offsets, sort_tiles, merge_runs };
+
+constexpr int short_group = 32, surveyed_rows = 8;
+
+// What one stage of a merge sort tells the next. It begins as zeros.
+struct MergeProgress {
+  u64 has_bad_offsets, pieces, longest, jobs_taken, jobs_done;
+};
+
+// The first group that starts at or after the start of a slot, and where the group before it starts.
+struct Boundary {
+  i64 group, start, start_before;
+};
+
+// One tile's worth, from `begin`, of a longer group.
+struct Piece {
+  i64 group, start, end, begin;
+};
+
+// Offsets into the scratch of a merge sort. At most two pieces begin in a slot.
+struct MergeLayout {
+  i64 progress, boundaries, pieces, end;
+
+  constexpr MergeLayout(BufferLayout buffer, i64 slots)
+      : progress(2 * buffer.size),
+        boundaries(progress + sizeof(MergeProgress)),
+        pieces(boundaries + (slots + 1) * sizeof(Boundary)),
+        end(pieces + 2 * slots * sizeof(Piece)) {}
+};
 
 }  // namespace cccl

@@ -1,92 +1,99 @@
-// Sorts segments of up to `short_segment` items: an item's place is the number of its segment's items that precede it.
+// Marks where a tile's groups start, and sorts them if all are short: an item's place in its group is then the number
+// of the group's items that precede it.
 #pragma once
 
-#include "sort_records.cuh"
+#include "sort_tile.cuh"
 
 namespace cccl {
 
-// Checks the offsets and gives the verdict. For top_k it also blanks the results that a segment is too short to give.
-CCCL_INLINE void check(Sorter& sorter) {
-  const Launch& launch = sorter.launch;
-  const i64 group = i64(blockIdx.x) * threads + threadIdx.x;
-  if (group >= max(launch.num_groups, 1LL)) return;
-  const i64 begin = sorter.offset(group), end = sorter.offset(min(group + 1, launch.num_groups));
-  const Verdict verdict = begin < 0 || end < begin || end > launch.num_items ? unsound
-                          : end - begin > short_segment                      ? some_long
-                                                                             : all_short;
-  // Reads of one address queue up in the cache, so short segments make none.
-  if (verdict != all_short && verdict > *sorter.at<volatile unsigned>(0)) atomicMax(sorter.at<unsigned>(0), verdict);
-  if (verdict == unsound) return sorter.note(bad_offsets);
-  for (i64 rank = end - begin; rank < launch.inner && launch.num_groups; ++rank)
-    sorter.note(cccl_count(&sorter.state, group, rank));
+// Returns whether this thread saw a group that is not short.
+CCCL_INLINE bool mark_heads(Sorter& sorter, Tile& tile, const Stretch& stretch) {
+  constexpr unsigned each = 4;
+  if (threadIdx.x < tile_items / 32 + 2) tile.padded_heads[threadIdx.x] = threadIdx.x == 1;
+  __syncthreads();
+  bool has_long = false;
+  auto mark = [&](i64 base, unsigned first, unsigned last) {
+    unsigned starts[each + 1];
+#pragma unroll
+    for (int i = 0; i <= each; ++i) starts[i] = sorter.start_of(base + min(first + i, last)) - stretch.begin;
+#pragma unroll
+    for (int i = 1; i <= each; ++i) {
+      atomicOr(&tile.heads(starts[i] / 32), 1u << starts[i] % 32);
+      has_long |= starts[i] - starts[i - 1] > short_group;
+    }
+  };
+  const i64 groups = stretch.end_group - stretch.first_group;
+  if (mode & by_offsets && groups > 32 * tile_items) {
+    // Among so many empty groups it is quicker to look up the group of each item.
+#pragma unroll 1
+    for (int i = threadIdx.x; i < stretch.count; i += threads)
+      mark(sorter.group_at(stretch.begin + i, stretch.first_group, stretch.end_group), 0, 1);
+  } else {
+#pragma unroll 1
+    for (unsigned first = threadIdx.x * each; first < unsigned(groups); first += threads * each)
+      mark(stretch.first_group, first, groups);
+  }
+  return has_long;
 }
 
-// A tile, and all that its segments can reach on either side.
-struct Window {
-  static constexpr int tile = threads * counting_rows, size = tile + 2 * short_segment;
-  using Rank = ::cuda::std::conditional_t<key_bytes <= 4, unsigned, u64>;
-  Rank ranks[size];
-  unsigned heads[size / 32 + 1];
-  i64 low, high;  // the offsets that fall in it
-};
-
-CCCL_INLINE void count_predecessors(Sorter& sorter, Window& window) {
-  const Launch& launch = sorter.launch;
-  const i64 base = i64(blockIdx.x) * Window::tile - short_segment;
-  const i64 inside_begin = mode & by_offsets ? sorter.offset(0) : 0,
-            inside_end = mode & by_offsets ? sorter.offset(launch.num_groups) : launch.num_items;
-  const int from = clamp(inside_begin - base, 0, Window::size), to = clamp(inside_end - base, 0, Window::size);
-  for (int i = threadIdx.x; i <= Window::size / 32; i += threads) window.heads[i] = 0;
-  // One warp searches the offsets while the others wait for the items.
-  constexpr int searchers = mode & by_offsets ? 32 : 0, loaders = threads - searchers;
-  if (int(threadIdx.x) < searchers) {
-    i64 low = 0, high = 0;
-    sorter.bracket(base - 1, base + Window::size, low, high);
-    if (threadIdx.x == 0) window.low = low, window.high = high;
-  } else if (from < to) {
-    constexpr int rows = (Window::size + loaders - 1) / loaders;
-    const int start = from + threadIdx.x - searchers;
-    Window::Rank ranks[rows];
+// Shifts in a bit for each of the next Count keys: whether it precedes `own`, which the first `before` do in a tie.
+template <int Count>
+CCCL_INLINE void compare_next(const Key*& others, const Key& own, int& before, unsigned& bits) {
+  Key keys[Count];
 #pragma unroll
-    for (int row = 0; row < rows; ++row)
-      ranks[row] = rank_of(sorter, Input::item(sorter, base + min(start + row * loaders, to - 1)), 0);
+  for (int i = 0; i < Count; ++i) keys[i] = others[i];
 #pragma unroll
-    for (int row = 0; row < rows; ++row)
-      if (start + row * loaders < to) window.ranks[start + row * loaders] = ranks[row];
+  for (int i = 0; i < Count; ++i) {
+    // One chain of carries, which takes half the instructions that the compiler finds for the comparison.
+    unsigned unused;
+    asm volatile("add.cc.u32 %0, %1, %2;" : "=r"(unused) : "r"(before), "r"(~i));
+#pragma unroll
+    for (int w = 0; w < rank_words; ++w)
+      asm volatile("addc.cc.u32 %0, %1, %2;" : "=r"(unused) : "r"(own.words[w]), "r"(~keys[i].words[w]));
+    asm volatile("addc.u32 %0, %0, %0;" : "+r"(bits));
   }
-  __syncthreads();
-  const i64 low = searchers ? window.low : 0, high = searchers ? window.high : 0;
-  if constexpr (mode & by_offsets) {
-    for (i64 i = low + threadIdx.x; i < high; i += threads) {
-      const unsigned at = sorter.offset(i) - base;
-      atomicOr(&window.heads[at / 32], 1u << at % 32);
-    }
-    __syncthreads();
-  }
+  others += Count, before = max(before - Count, 0);
+}
 
-#pragma unroll 2
-  for (int own = short_segment + threadIdx.x; own < Window::size - short_segment && base + own < launch.num_items;
-       own += threads) {
-    const i64 index = base + own;
-    i64 group = -1;
-    int first = own, last = own, place = own;
-    if (own >= from && own < to) {
-      if constexpr (mode & by_offsets) {
-        const int word = (own + 1) / 32;
-        first = own - __clz(__funnelshift_r(window.heads[word - 1], window.heads[word], own + 1));
-        last = own + __ffs(__funnelshift_r(window.heads[word], window.heads[word + 1], own + 1));
-        group = launch.inner ? sorter.segment_of(index, low, high) - 1LL : 0;  // only top_k needs to know which
-      } else {
-        group = divide(index, launch.length), first = group * launch.length - base, last = first + launch.length;
-      }
-      const auto rank = window.ranks[own];
-      place = first;
-#pragma unroll 2
-      for (int other = first; other < last; ++other)
-        place += window.ranks[other] < rank || (window.ranks[other] == rank && other < own);
-    }
-    sorter.place(group, base + first, base + place, Input::item(sorter, index), sorter.pick(index));
+// Returns false, with the heads marked and nothing placed, unless all groups are short.
+CCCL_INLINE bool sort_if_short(Sorter& sorter, Tile& tile, const Stretch& stretch) {
+  Value values[run];
+  Kept kept[run];
+  auto load = [&](int r, i64 index) { values[r] = Input::item(sorter, index), kept[r] = sorter.carry(index); };
+  if (32 * run * (warp_id() + 1) <= stretch.count) {  // these addresses cost no arithmetic
+#pragma unroll
+    for (int r = 0; r < run; ++r) load(r, stretch.begin + striped(0) + 32 * r);
+  } else {
+#pragma unroll
+    for (int r = 0; r < run; ++r) load(r, stretch.begin + min(striped(r), stretch.count - 1));
   }
+  const bool has_long = mark_heads(sorter, tile, stretch);
+#pragma unroll
+  for (int r = 0; r < run; ++r) tile.keys[striped(r)] = sorter.key(values[r]);
+  if (__syncthreads_or(has_long)) return false;
+
+  // The heads at the 32 positions that end with this thread's in a row.
+  auto heads_up_to = [&](int row) {
+    const int word = warp_id() * run + row;
+    return __funnelshift_rc(tile.heads(word - 1), tile.heads(word), lane_id() + 1);
+  };
+  unsigned ahead = heads_up_to(0);
+#pragma unroll
+  for (int r = 0; r < run; ++r) {
+    if (striped(r) >= stretch.count) break;
+    int before = __clz(ahead);
+    int left = before + __ffs(ahead = heads_up_to(r + 1));
+    const unsigned start = striped(r) - before;
+    const Key own = tile.keys[striped(r)], *others = tile.keys + start;
+    // Comparing past the group's end and shifting those bits out is cheaper than a test for each.
+    unsigned preceding = 0;
+    compare_next<8>(others, own, before, preceding);
+#pragma unroll 1
+    for (left -= 8; left > 0; left -= 4) compare_next<4>(others, own, before, preceding);
+    sorter.place(stretch.first_group, stretch.end_group, stretch.begin + start,
+                 stretch.begin + (start + __popc(preceding >> -left)), values[r], kept[r]);
+  }
+  return true;
 }
 
 }  // namespace cccl

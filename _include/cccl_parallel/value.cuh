@@ -35,6 +35,15 @@ struct Words<0, Narrow> {
 };
 using Value = Words<wide_words, narrow_words>;
 
+// Words without padding, as scratch and shared memory hold them.
+template <int Count>
+struct alignas(Count % 2 ? 4 : 8) Bits {
+  unsigned words[Count];
+};
+
+// What a selection keeps of an item, or a sort carries along with it.
+using Kept = Bits<kept_words ? kept_words : 1>;
+
 // To and from the 32-bit words that shuffles and mailboxes carry.
 template <int Wide, int Narrow>
 CCCL_INLINE void split(const Words<Wide, Narrow>& value, unsigned* words) {

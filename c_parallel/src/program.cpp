@@ -41,27 +41,32 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
        << ", key_bytes = " << build.key_bytes << ", commutative = " << build.commutative << ", mode = " << build.mode
        << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
        << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
-       << "#define CCCL_COMPARES " << bool(build.mode & by_less) << "\n#define CCCL_INPUT_LEAVES "
-       << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output) << "\n#include <cccl_parallel/"
-       << program.name << ".cuh>\n";
+       << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
+       << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
   return text.str();
+}
+
+std::string_view compile_kernel(const cccl_build& build, const cccl_program& program) {
+  Flags flags = to_flags(build.include_flags);
+  if (build.line_info) flags.push_back("-lineinfo");
+  return compile(program.source, build.arch, flags);
 }
 
 std::string make_cubin(const cccl_build& build, const cccl_program& program) {
   require(build.operators.size > 0, "the build has no operators");
-  Flags flags = to_flags(build.include_flags), link_flags;
-  std::string_view warp_ir(build.warp_ir.data, build.warp_ir.size);
-  if (warp_ir.empty())
-    warp_ir = compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
-                      any_arch, flags);
-  if (build.fastmath) link_flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
-  if (build.mode & unfused) link_flags.push_back("-fma=0");
-  if (build.line_info) {
-    flags.push_back("-lineinfo");
-    link_flags.push_back("-lineinfo");
-  }
-  return link({compile(program.source, build.arch, flags), warp_ir, {build.operators.data, build.operators.size}},
-              build.arch, link_flags);
+  std::vector<std::string_view> parts{compile_kernel(build, program)};
+  if (build.warp_ir.size)
+    parts.emplace_back(build.warp_ir.data, build.warp_ir.size);
+  else if (!(build.mode & no_combine))
+    parts.push_back(
+        compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
+                any_arch, to_flags(build.include_flags)));
+  parts.emplace_back(build.operators.data, build.operators.size);
+  Flags flags;
+  if (build.fastmath) flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
+  if (build.mode & unfused) flags.push_back("-fma=0");
+  if (build.line_info) flags.push_back("-lineinfo");
+  return link(parts, build.arch, flags);
 }
 
 // Modules are never unloaded, since a CUDA graph may hold them. Equal programs share one.
@@ -166,7 +171,7 @@ void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner)
 cccl_status build_program(cccl_program** result, const cccl_build* build, const char* name,
                           Tiling (*tile)(const cccl_build&)) {
   return guarded([&] {
-    require(result && build, "the program or the build is null");
+    require(build, "the build is null");
     require(value_words(*build) > 0, "a value needs at least one word");
     require(build->state_bytes > 0 && build->state_bytes % 8 == 0, "the state's size must be a positive multiple of 8");
     auto program = std::make_unique<cccl_program>();
@@ -176,6 +181,7 @@ cccl_status build_program(cccl_program** result, const cccl_build* build, const 
     program->input_bytes = item_bytes(build->input);
     program->build = *build;
     program->source = kernel_source(*build, *program);
+    if (!result) return void(compile_kernel(*build, *program));
     program->cubin =
         build->cubin.size ? std::string(build->cubin.data, build->cubin.size) : make_cubin(*build, *program);
     *result = program.release();

@@ -6,79 +6,103 @@
 namespace cccl {
 namespace {
 
-int record_bytes(const cccl_build& build) {
-  return 4 * value_words(build) + (build.mode & (by_offsets | by_rows) ? 4 : 0);
+constexpr int merge_threads = 256;
+
+int key_words(const cccl_build& build) { return build.mode & by_less ? value_words(build) : (build.key_bytes + 3) / 4; }
+
+int tagged_key_bytes(const cccl_build& build) { return 4 * key_words(build) + 4; }
+
+// How many items a thread takes when a block sorts a tile. Odd, so that threads meet in no bank of shared memory.
+int tile_run(const cccl_build& build, int threads) {
+  require(value_words(build) <= 32 && build.kept_words <= 32 && build.key_bytes <= 32,
+          "an item or a key is too large to sort");
+  const int bytes = std::max(tagged_key_bytes(build), 4 * (value_words(build) + build.kept_words)) * threads / 256;
+  return bytes <= 8 ? 9 : bytes <= 12 ? 7 : bytes <= 20 ? 5 : bytes <= 36 ? 3 : 1;
 }
 
-Tiling tile_sort(const cccl_build& build) {
-  const int widest = std::max(record_bytes(build), 4 * build.kept_words);
-  require(widest <= 136 && build.key_bytes <= 32, "an item or a key is too large to sort");
-  if (widest == 4 && build.kept_words) return {512, 2, 1, 16};
-  if (widest == 8 && !(build.mode & by_less)) return {512, 2, 1, 11};
-  return {256, widest <= 32 ? 3 : 1, 1, std::max(128 / widest, 1)};
+BufferLayout buffer_for(const Call& call, int64_t items) { return {items, call.words(), call.build().kept_words}; }
+
+// The most scratch that a merge sort of the call's items takes, however they are grouped.
+int64_t merge_bytes(const Call& call) {
+  const int64_t items = call.args.num_items,
+                share = merge_threads * tile_run(call.build(), merge_threads) - short_group;
+  return MergeLayout(buffer_for(call, items), ceil_div(items, share)).end;
 }
 
-void run_sort(Call& call) {
+Tiling tile_radix_sort(const cccl_build& build) {
+  require(!(build.mode & (by_less | by_offsets)), "this mode needs merge_sort");
+  const int widest = 4 * std::max(value_words(build), build.kept_words);
+  if (widest == 4 && build.kept_words) return {512, 2, tile_run(build, 512), 16};
+  if (widest == 8) return {512, 2, tile_run(build, 512), 11};
+  return {256, widest <= 32 ? 3 : 1, tile_run(build, 256), std::max(128 / widest, 1)};
+}
+
+void run_radix_sort(Call& call) {
   const cccl_build& build = call.build();
-  const int64_t items = call.args.num_items, groups = call.args.num_groups, threads = call.tiling.threads;
-  require(groups < (int64_t(1) << 32) - 2, "there are too many segments to sort");
-  const bool compares = build.mode & by_less, has_offsets = build.mode & by_offsets,
-             is_grouped = has_offsets || build.mode & by_rows;
-  int passes = compares ? 0 : build.key_bytes;
-  for (int64_t last = groups + has_offsets; is_grouped && !compares && last; last >>= 8) ++passes;
+  const int64_t rows = std::max<int64_t>(call.args.num_groups, 1), items = call.args.num_items / rows;
+  require(rows < int64_t(1) << 31, "there are too many rows to sort one by one");
+  const int64_t threads = call.tiling.threads, resident = call.kernel.resident_blocks;
   const int64_t sweep_tile = threads * call.tiling.rows, portion = portion_items(sweep_tile);
-  const int64_t tiles = compares ? 0 : ceil_div(std::min(items, portion), sweep_tile);
-  const int64_t merge_tile = threads * merge_rows(record_bytes(build) + 4);
-  const SortLayout layout(items, passes, tiles, record_bytes(build), 4 * build.kept_words, build.mode & direct ? 1 : 2);
-  if (!call.reserve(items > merge_tile ? layout.end : has_offsets ? layout.histograms : 0)) return;
-  auto launch = [&](SortStage stage, int64_t blocks, int down = 0, int64_t share = 0) {
-    call.launch(blocks, {stage, share, tiles, passes, down});
-  };
+  const int64_t tiles = ceil_div(std::min(items, portion), sweep_tile);
+  const bool fits_a_tile = items <= threads * call.tiling.run;
+  const RadixLayout layout(buffer_for(call, items), build.mode, build.key_bytes, tiles);
+  // Shorter rows are merged, in the same scratch.
+  const int64_t bytes = std::max<int64_t>(layout.end, build.mode & by_rows ? merge_bytes(call) : 0);
+  if (!call.reserve(fits_a_tile ? 0 : bytes) || !items) return;
 
-  const bool counts_ranks = is_grouped && !compares && build.key_bytes <= 8;
-  if (has_offsets) {
-    call.zero(0, layout.histograms);
-    launch(check_segments, ceil_div(groups + 1, threads));
-  }
-  if (!items) return;
-  if (counts_ranks && (has_offsets || items <= groups * short_segment)) {
-    launch(count_ranks, ceil_div(items, threads * counting_rows));
-    if (!has_offsets) return;
-  }
-  if (items <= merge_tile) return launch(sort_tiles, 1);
-
-  int buffer = 0;
-  if (compares) {
-    launch(sort_tiles, ceil_div(items, merge_tile));
-    for (int64_t length = merge_tile; length < items; length *= 2, buffer ^= 1)
-      launch(merge_runs, ceil_div(items, merge_tile), buffer, length);
-  } else {
+  for (int row = 0; row < rows; ++row) {
+    auto launch = [&](RadixStage stage, int64_t blocks, int pass = 0, int64_t which_portion = 0) {
+      call.launch(blocks, {stage, which_portion, tiles, row, pass}, items, call.args.inner);
+    };
+    if (fits_a_tile) {
+      launch(sort_one_tile, 1);
+      continue;
+    }
     call.zero(layout.histograms, layout.bins - layout.histograms);
-    launch(gather_records, std::min(ceil_div(items, 8 * threads), call.kernel.resident_blocks));
-    launch(scan_digits, passes);
-    for (int pass = 0; pass < passes; ++pass, buffer ^= 1)
+    launch(count_digits, std::min(ceil_div(items, 8 * threads), resident));
+    launch(scan_digits, build.key_bytes);
+    for (int pass = 0; pass < build.key_bytes; ++pass)
       for (int64_t done = 0; done < items; done += portion) {
-        call.zero(layout.counter, layout.records[0] - layout.counter);
+        call.zero(layout.counter, layout.end - layout.counter);
         launch(sweep_digit, ceil_div(std::min(items - done, portion), sweep_tile), pass, done / portion);
       }
+    if (!(build.mode & direct)) launch(place_items, std::min(ceil_div(items, threads), 8 * resident));
   }
-  if (!(build.mode & direct))
-    launch(place_records, std::min(ceil_div(items, threads), 8 * call.kernel.resident_blocks), buffer);
 }
 
-int candidate_bytes(const cccl_build& build) { return 4 * ((build.key_bytes + 3) / 4 + 1); }
+Tiling tile_merge_sort(const cccl_build& build) {
+  const int words = value_words(build) + build.kept_words;
+  // More blocks hide the wait for the offsets, but leave a merge fewer registers.
+  const bool is_light = build.mode & by_offsets && words == 1 && key_words(build) == 1;
+  return {merge_threads, is_light ? 6 : words <= 8 ? 4 : 2, tile_run(build, merge_threads), 1};
+}
+
+void run_merge_sort(Call& call) {
+  const int64_t items = call.args.num_items, groups = call.args.num_groups, threads = call.tiling.threads;
+  const int64_t tile = threads * call.tiling.run;
+  const bool has_offsets = call.build().mode & by_offsets;
+  // A slot leaves room in the tile for a short segment that starts at its end. Rows that fit are never cut.
+  const int64_t longest = has_offsets || groups < 1 ? items : items / groups;
+  const int64_t share = has_offsets ? tile - short_group : longest > tile || !longest ? tile : tile / longest * longest;
+  const int64_t slots = ceil_div(items, share);
+  const bool needs_scratch = has_offsets || longest > tile;
+  if (!call.reserve(needs_scratch ? merge_bytes(call) : 0)) return;
+  auto launch = [&](MergeStage stage, int64_t blocks) {
+    if (blocks) call.launch(blocks, {stage, share, slots});
+  };
+
+  if (needs_scratch) call.zero(MergeLayout(buffer_for(call, items), slots).progress, sizeof(MergeProgress));
+  if (has_offsets) launch(survey_offsets, std::max(ceil_div(groups, threads * surveyed_rows), slots / threads + 1));
+  launch(sort_tiles, slots);
+  if (longest > tile) launch(merge_runs, std::min(2 * slots, call.kernel.resident_blocks));
+}
 
 // Shared memory holds `run` candidates for each thread.
 Tiling tile_top_k(const cccl_build& build) {
-  const int bytes = candidate_bytes(build);
+  const int bytes = tagged_key_bytes(build);
   require(bytes <= 20, "a key is too large to select by");
-  return {512, 2,
-          bytes <= 8    ? 9
-          : bytes <= 12 ? 7
-                        : 3,
-          item_bytes(build.input) > 16                 ? 2
-          : bytes <= 8 && item_bytes(build.input) <= 4 ? 16
-                                                       : 6};
+  const int run = bytes <= 8 ? 9 : bytes <= 12 ? 7 : 3, item = item_bytes(build.input);
+  return {512, 2, run, item > 16 ? 2 : bytes <= 8 && item <= 4 ? 8 : 6};
 }
 
 void run_top_k(Call& call) {
@@ -89,7 +113,7 @@ void run_top_k(Call& call) {
   require(k <= length && length < (int64_t(1) << 32) - 1, "the rows' length is out of range");
   const int64_t least = std::max<int64_t>(tiling.threads * tiling.rows, 8 * k),
                 half = std::min(resident, call.args.num_items / least) * k;
-  if (!call.reserve(call.args.num_items >= 2 * least ? 2 * half * candidate_bytes(call.build()) : 0)) return;
+  if (!call.reserve(call.args.num_items >= 2 * least ? 2 * half * tagged_key_bytes(call.build()) : 0)) return;
   for (int stage = 0;; ++stage) {
     const int64_t pieces = std::max<int64_t>(std::min(resident / rows, length / (stage ? 4 * least : least)), 1);
     call.launch(rows * pieces, {stage, length, pieces, int(half)});
@@ -101,5 +125,6 @@ void run_top_k(Call& call) {
 }  // namespace
 }  // namespace cccl
 
-CCCL_DEFINE_ALGORITHM(sort, cccl::tile_sort, cccl::run_sort)
+CCCL_DEFINE_ALGORITHM(sort, cccl::tile_radix_sort, cccl::run_radix_sort)
+CCCL_DEFINE_ALGORITHM(merge_sort, cccl::tile_merge_sort, cccl::run_merge_sort)
 CCCL_DEFINE_ALGORITHM(top_k, cccl::tile_top_k, cccl::run_top_k)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -62,6 +63,7 @@ _SAMPLE_LAYOUTS: list[Callable[[int], list[Axis]]] = [
     lambda size: [(2, -size)],
     *(lambda size, rank=rank: [(2, 3 * size)] * rank for rank in (1, 2, 3)),  # type: ignore[misc]
 ]
+_SAMPLE_LENGTHS = 2, 2**30
 
 
 class Plan:
@@ -113,9 +115,9 @@ class Plan:
         """
         cubins: dict[str, bytes] = {}
         for name, arch in [(name, _gpu.parse_arch(name)) for name in archs]:
-            for layout in _SAMPLE_LAYOUTS:
+            for layout, length in itertools.product(_SAMPLE_LAYOUTS, _SAMPLE_LENGTHS):
                 call, nodes = self._sample_call()
-                call.sample_axes = layout
+                call.sample_axes, call.sample_length = layout, length
                 for array in call.arrays:
                     array.align = types.alignment(array.stored)
                 cubins.setdefault(name, _launch.find_program(call, self._sample_kernel(call, nodes), arch).owner)

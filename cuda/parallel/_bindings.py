@@ -22,6 +22,7 @@ ALGORITHMS = (
     "column_scan",
     "select",
     "sort",
+    "merge_sort",
     "top_k",
     "histogram",
 )

@@ -40,6 +40,7 @@ class Call:
         self.capturing = False
         self.depth = 0
         self.sample_axes: Callable[[int], list[Axis]] | None = None  # a layout to precompile for, by item size
+        self.sample_length = 2  # and a length of the groups, for the algorithms that choose a kernel by it
 
     def build(self, description: Description, name: str) -> Node:
         self.depth += 1

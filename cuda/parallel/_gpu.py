@@ -6,6 +6,7 @@ import ctypes
 import gc
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from . import _bindings, _cache, _debug, _faults
 from . import _types as types
 from ._bindings import Bytes, check, get_bindings
 from ._errors import CudaError, missing_gpu_dependency
-from ._kernel import Kernel, Port, Program
+from ._kernel import NO_COMBINE, Kernel, Port, Program
 from ._storage import HOST
 
 if TYPE_CHECKING:
@@ -70,22 +71,25 @@ def _warp_ir(words: int) -> bytes:
     return _cache.cached(("warp", words), compile_)[1]
 
 
-@cache
-def _head_start() -> threading.Thread:
+def _beside(work: Callable[[], object]) -> threading.Thread:
     """CUB takes about as long to parse as Numba takes to load, so do both at once."""
 
-    def compile_() -> None:
-        with suppress(CudaError):  # the build that needs it will raise
-            _warp_ir(SHARED_WORDS)
+    def run() -> None:
+        with suppress(CudaError):  # the build that needs the result will raise
+            work()
 
     load_compilers()
-    thread = threading.Thread(target=compile_, name="cuda.parallel warp_cub")
+    thread = threading.Thread(target=run, name="cuda.parallel NVRTC")
     thread.start()
     return thread
 
 
+@cache
+def start_warp_ir() -> threading.Thread:
+    return _beside(lambda: _warp_ir(SHARED_WORDS))
+
+
 def compiler(fastmath: bool = False, debug: bool = False) -> Target:
-    _head_start()
     # Loading Numba makes many objects and no garbage, and collections would add a tenth to the wait.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -106,8 +110,9 @@ def _port(port: Port | None) -> _bindings.Port:
 def request_for(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> _bindings.Build:
     wide, narrow = types.word_counts(kernel.value)
     kept = types.slot_bytes(kernel.kept) // 4 if kernel.kept else 0
+    mode = kernel.mode | NO_COMBINE * ("combine" not in kernel.functions)
     request = _bindings.Build(
-        arch, state_bytes, wide, narrow, kept, kernel.key_bytes, kernel.commutative, kernel.mode, kernel.fastmath, debug
+        arch, state_bytes, wide, narrow, kept, kernel.key_bytes, kernel.commutative, mode, kernel.fastmath, debug
     )
     request.input, request.output = _port(kernel.input), _port(kernel.output)
     return request
@@ -120,10 +125,16 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
     create = getattr(library, f"cccl_device_{kernel.algorithm}_build")
 
     def compile_() -> _cache.Entry:
-        code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
-        _head_start().join()
-        warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS))
         request.include_flags = _bindings.null_terminated(_bindings.get_paths())
+        combines = not request.mode & NO_COMBINE
+        threads = [start_warp_ir()] if combines else []
+        threads.append(_beside(lambda: create(None, request)))
+        try:
+            code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
+        finally:
+            for thread in threads:
+                thread.join()
+        warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS)) if combines else b""
         request.operators, request.warp_ir = Bytes.borrow(code.binary), Bytes.borrow(warp_ir)
         check(create(handle, request))
         source, cubin = Bytes(), Bytes()

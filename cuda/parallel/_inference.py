@@ -10,6 +10,8 @@ from ._types import Type
 @lru_cache(4096)
 def returned(function: Type, arguments: tuple[Type, ...], on_gpu: bool) -> Type:
     def infer() -> _cache.Entry:
+        if on_gpu:
+            _gpu.start_warp_ir()
         target = _gpu.compiler() if on_gpu else _cpu_compiler()
         result = target.returned(function, arguments)
         types.check_value(result, "the function's result")

@@ -32,9 +32,10 @@ SIGNATURES = {
 }
 
 
-HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS, BY_LESS, DIRECT, UNFUSED = (
-    1 << bit for bit in range(8)
-)  # cccl_mode
+# cccl_mode
+HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS, BY_LESS, DIRECT, UNFUSED, NO_COMBINE, FIRST_ONLY = (
+    1 << bit for bit in range(10)
+)
 
 
 class Port(NamedTuple):

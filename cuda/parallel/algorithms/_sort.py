@@ -1,4 +1,4 @@
-"""Stable sorts. Numbers and `key=` go by radix, and `less=` by merging."""
+"""Stable sorts. A whole sequence or a long row goes by radix; shorter rows, segments and `less=` go by merging."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from .. import _types as types
 from .._algorithm import Plan, one_call
 from .._call import Call
-from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, DIRECT, Kernel, Port, Sizes
+from .._kernel import BY_OFFSETS, BY_ROWS, DIRECT, Kernel, Port, Sizes
 from .._nodes import Node
 from .._storage import Array
 from ._argreduce import ArgminPlan
@@ -31,12 +31,12 @@ class Sort(Sorting):
 
 
 class Argsort(Sorting):
-    kept = types.INT64
     absolute: bool
 
     def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, index: Value) -> None:
         assert self.output
-        self.output.node.store(g, position, index if self.absolute else g.select(group < 0, -1, index - start))
+        index = g.convert(index, types.INT64)
+        self.output.node.store(g, position, index if self.absolute else index - start)
 
 
 def _is_direct(source: Port, output: Port) -> bool:
@@ -79,12 +79,11 @@ def _set_up_sort(
         raise ValueError(f"the outputs differ in shape: {', '.join(map(str, out_shapes))}")
     source = call.port(zipped(call, *sources), order.shape, order.order)
     output = call.port(zipped(call, *outputs), out_shapes.pop() if out_shapes else shape, order.order)
-    is_whole = not parts["mode"] & (BY_OFFSETS | BY_ROWS)
-    if is_whole and not parts["mode"] & BY_LESS and parts["key_bytes"] % 2 == 0 and _is_direct(source, output):
+    if parts["algorithm"] == "sort" and parts["key_bytes"] % 2 == 0 and _is_direct(source, output):
         parts["mode"] |= DIRECT
-    return Sort(**parts, input=source, output=output, in_place=is_whole and not values, any_length=is_whole), Sizes(
-        order.count, order.groups
-    )
+    is_whole = not parts["mode"] & (BY_OFFSETS | BY_ROWS)
+    kernel = Sort(**parts, input=source, output=output, in_place=not values, any_length=is_whole)
+    return kernel, Sizes(order.count, order.groups)
 
 
 def _set_up_argsort(
@@ -106,6 +105,7 @@ def _set_up_argsort(
     out = call.output(out, shape := order.result_shape(order.length), types.INT64)
     kernel = Argsort(
         **order.parts(key, less, descending),
+        kept=order.index_type,
         input=call.port(zipped(call, x), order.shape, order.order),
         output=call.port(out, order.out_shape(out, shape), order.order, moved=False),
         absolute=bool(absolute),

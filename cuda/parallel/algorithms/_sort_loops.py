@@ -80,7 +80,9 @@ def merge_sort(k: Any, here: int, spare: int, count: int) -> int:
 
 def _sort_group(k: Any, group: int, begin: int, end: int) -> None:
     """For top_k, items that beat the k-th best so far collect until there are enough to be worth sorting."""
-    wanted = min(k.inner, end - begin) if k.inner else end - begin
+    if k.first_only and not k.inner:
+        return
+    wanted = min(k.inner, end - begin) if k.first_only else end - begin
     room = min(2 * wanted + 1024, end - begin)
     here, spare, count, is_cut = 2 * begin, 2 * begin + room, 0, False
     threshold = k.nothing()
@@ -108,7 +110,7 @@ def groups(k: Any, stage: int, first: int, last: int) -> None:
         check_offsets(k, 0, 1)
         for begin, end in ((0, k.offset(0)), (k.offset(k.num_groups), k.num_items)):
             for i in range(begin, end):
-                k.place(-1, i, i, k.load(i), k.carry(i))
+                k.place(-1, i + 1, i, k.load(i), k.carry(i))
         return
     for group in range(k.num_groups * first // shares, k.num_groups * last // shares):
         _sort_group(k, group, k.offset(group), k.offset(group + 1))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _types as types
 from .._call import Call, integer, some_axes
-from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, UNFUSED, Sizes, Stage
+from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, FIRST_ONLY, UNFUSED, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
 from . import _ordering as ordering
@@ -18,11 +18,12 @@ from ._reduce_loops import count_shares
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
+MOST_MERGED = 2**20  # a longer row fills a GPU by itself, and its radix sort takes fewer passes
+
 
 class Sorting(Grouped):
     """The input is the items, zipped with the values that they carry if there are any."""
 
-    algorithm = "sort"
     loop = staticmethod(loops.groups)
     order_by: Node | None  # `key`, or `less`
     descending: bool
@@ -51,15 +52,16 @@ class Sorting(Grouped):
         return group * (g.call_size("num_items") // g.call(max, g.call_size("num_groups"), 1))
 
     def carry(self, g: Emitter, index: Value) -> Value:
-        return index
+        return g.convert(index, self.kept)
 
     def count(self, g: Emitter, group: Value, rank: Value) -> None:
         """Only top_k has ranks that a segment can lack."""
 
     def cpu_constants(self) -> dict[str, Any]:
+        first_only = {"first_only": bool(self.mode & FIRST_ONLY)}
         if self.mode & BY_LESS:
-            return {"precedes": loops.by_less, "long_sort": loops.merge_sort}
-        return {"precedes": loops.by_rank, "long_sort": loops.radix_sort, "key_bytes": self.key_bytes}
+            return {**first_only, "precedes": loops.by_less, "long_sort": loops.merge_sort}
+        return {**first_only, "precedes": loops.by_rank, "long_sort": loops.radix_sort, "key_bytes": self.key_bytes}
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         items, groups, _ = sizes
@@ -87,6 +89,10 @@ class Order:
         self.length = count if self.axis is None else shape[self.axis]
         rows = 1 if self.axis is None else math.prod(n for i, n in enumerate(shape) if i != self.axis)
         self.groups = self.segments.total if self.segments else rows
+        self.index_type = types.SCALARS["uint32"] if count <= 2**32 else types.INT64  # narrow ones are moved faster
+
+    def is_longer_than(self, length: int) -> bool:
+        return (self.call.sample_length if self.call.of_samples else self.length) > length
 
     def result_shape(self, length: int) -> Shape:
         if self.axis is None:
@@ -106,7 +112,9 @@ class Order:
             raise ValueError(f"a key takes {key_bytes} bytes, and the limit is {ordering.MOST_KEY_BYTES}: use less=")
         mode = UNFUSED | BY_LESS * bool(less) | (BY_OFFSETS if self.segments else BY_ROWS * (self.axis is not None))
         function = key or less
+        is_by_radix = not (less or self.segments) and (self.axis is None or self.is_longer_than(MOST_MERGED))
         return {
+            "algorithm": "sort" if is_by_radix else "merge_sort",
             "value": item,
             "key_bytes": key_bytes,
             "mode": mode,

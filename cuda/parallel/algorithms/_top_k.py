@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _types as types
 from .._algorithm import Plan, one_call
 from .._call import Call, integer
-from .._kernel import Kernel, Sizes
+from .._kernel import FIRST_ONLY, Kernel, Sizes
 from .._nodes import Node
 from ._compacting import split_output
 from ._groups import check_absolute, zipped
@@ -16,19 +16,23 @@ from ._sorting import Order, Sorting
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
-# The most that the selecting kernel takes, by the size of a key. Past that, and for short rows, a GPU sorts.
+# By the size of a key: the largest k that the streaming kernel takes, and also a row that fits a merge sort's tile.
 MOST_SELECTED = {4: 2304, 8: 1792, 16: 768}
-LEAST_LENGTH = 4096
+LEAST_TILE = 256
+
+
+def _most_for(size: int) -> int:
+    return next((most for limit, most in MOST_SELECTED.items() if size <= limit), 0)
 
 
 class TopK(Sorting):
-    kept = types.INT64
     outputs: tuple[Node, Node]
     k_at: int
     absolute: bool
 
     def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, index: Value) -> None:
-        with g.when((group >= 0) & (position - start < g.state_integer(self.k_at))):
+        index = g.convert(index, types.INT64)
+        with g.when(group >= 0):
             self._store(g, group, position - start, item, index if self.absolute else index - start)
 
     def count(self, g: Emitter, group: Value, rank: Value) -> None:
@@ -54,18 +58,24 @@ def _setup(
     absolute: Any,
 ) -> tuple[Kernel, Sizes]:
     order, k = Order(call, x, *call.items(x, num_items), offsets, axis, num_segments), integer("k", k)
-    if k < 0 or (k > order.length and not offsets and not call.of_samples):
+    if k < 0:
+        raise ValueError(f"k is {k}: expected 0 or more")
+    if k > order.length and not offsets and not call.of_samples:
         raise ValueError(f"k is {k}, but there are {order.length} items to choose from")
     check_absolute(absolute, order.axis)
     shape = (order.groups, k) if offsets else order.result_shape(k)
     values, indices = split_output(out, 2)
     outputs = call.output(values, shape, x.type, types.native(x.declared)), call.output(indices, shape, types.INT64)
     parts = order.parts(key, None, largest)
-    most = next((most for size, most in MOST_SELECTED.items() if parts["key_bytes"] <= size), 0)
-    is_long = call.of_samples or (LEAST_LENGTH <= order.length < 2**32 - 1 and order.groups > 0)
+    parts["mode"] |= FIRST_ONLY
+    # Short rows share a block of the merge sort. They must fit its tile, so that they need no scratch.
+    tile = _most_for(max(parts["key_bytes"], types.slot_bytes(parts["value"]))) or LEAST_TILE
+    is_streamed = not offsets and order.groups and (order.axis is None or order.is_longer_than(tile))
+    if is_streamed and 0 < k <= _most_for(parts["key_bytes"]) and not order.is_longer_than(2**32 - 2):
+        parts["algorithm"] = "top_k"
     kernel = TopK(
         **parts,
-        algorithm="top_k" if 0 < k <= most and is_long and not offsets else "sort",
+        kept=order.index_type,
         input=call.port(zipped(call, x), order.shape, order.order),
         outputs=tuple(call.bind(output, order.out_shape(output, shape), order.order) for output in outputs),
         k_at=call.keep(k),

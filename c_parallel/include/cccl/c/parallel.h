@@ -36,14 +36,16 @@ typedef struct {
 typedef enum { CCCL_LOAD_DEFAULT, CCCL_LOAD_STREAM, CCCL_LOAD_GLOBAL, CCCL_LOAD_READONLY, CCCL_LOAD_VOLATILE } cccl_hint;
 
 typedef enum {
-  CCCL_HAS_INIT = 1,    /* each group begins with cccl_initial */
+  CCCL_HAS_INIT = 1,     /* each group begins with cccl_initial */
   CCCL_EXCLUSIVE = 2,
-  CCCL_BY_FLAGS = 4,    /* a group begins wherever cccl_flag says */
-  CCCL_BY_OFFSETS = 8,  /* or at each cccl_offset */
-  CCCL_BY_ROWS = 16,    /* or every num_items / num_groups items */
-  CCCL_BY_LESS = 32,    /* sort with cccl_less rather than cccl_rank */
-  CCCL_DIRECT = 64,     /* a sort's leaves hold its values, and what they carry, as a kernel does */
-  CCCL_UNFUSED = 128    /* round each product before adding to it, so that every copy of an operator agrees */
+  CCCL_BY_FLAGS = 4,     /* a group begins wherever cccl_flag says */
+  CCCL_BY_OFFSETS = 8,   /* or at each cccl_offset */
+  CCCL_BY_ROWS = 16,     /* or every num_items / num_groups items */
+  CCCL_BY_LESS = 32,     /* sort with cccl_less rather than cccl_rank */
+  CCCL_DIRECT = 64,      /* a sort's leaves hold its values, and what they carry, as a kernel does */
+  CCCL_UNFUSED = 128,    /* round each product before adding to it, so that every copy of an operator agrees */
+  CCCL_NO_COMBINE = 256, /* there is no cccl_combine, so warp_ir is not needed */
+  CCCL_FIRST_ONLY = 512  /* a sort need only place the first `inner` items of each group */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
@@ -98,6 +100,7 @@ typedef struct {
 
 /* ---- Algorithms: build once, call any number of times on any device of that architecture, clean up ---- */
 
+/* A build with a null `program` needs no operators. It compiles the kernel, so that the real build only has to link. */
 #define CCCL_ALGORITHM(name)                                                                  \
   CCCL_API cccl_status cccl_device_##name##_build(cccl_program** program, const cccl_build*); \
   CCCL_API cccl_status cccl_device_##name(const cccl_call*);                                  \
@@ -111,7 +114,8 @@ CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_
 CCCL_ALGORITHM(scan)
 CCCL_ALGORITHM(column_scan)
 CCCL_ALGORITHM(select)           /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
-CCCL_ALGORITHM(sort)             /* if `inner` is not 0, cccl_count(segment, rank) marks each missing rank below it */
+CCCL_ALGORITHM(sort)             /* num_groups rows by radix, one after another */
+CCCL_ALGORITHM(merge_sort)       /* cccl_count(segment, rank) marks each rank below `inner` that a segment lacks */
 CCCL_ALGORITHM(top_k)            /* the first `inner` of each of num_groups rows */
 CCCL_ALGORITHM(histogram)        /* into num_groups bins */
 
