@@ -190,6 +190,9 @@ def test_top_k(line, grid, largest):
     compare(par.top_k, grid, GRID, 0)
     with pytest.raises(ValueError, match="k is 8"):
         par.top_k(lazy(grid, GRID), 8)
+    with pytest.raises(ValueError, match="k is -1: expected 0 or more"):
+        par.top_k(lazy(grid, GRID), -1)
+    assert_same(par.top_k(lazy(line, 2)[3], 1), par.top_k(line[3:4], 1))
     some = where(lazy(line, 2), lambda x: x > 50)
     assert_same(par.top_k(some, 4, largest=largest), par.top_k(line[line > 50], 4, largest=largest))
 

@@ -30,9 +30,9 @@ def _check_sample(sample: Any, ndim: int) -> Any:
 def _along(name: str, x: Any, axis: Any) -> tuple[Any, int]:
     """The input of an algorithm that works along one axis, where None means all items in C order."""
     x = aligned(name, x)
-    if axis is None:
-        return on_arrays(da.ravel, x), 0
-    return x, some_axes(integer("axis", axis), first_array(x).ndim)[0]
+    ndim = first_array(x).ndim
+    along = 0 if axis is None else some_axes(integer("axis", axis), max(ndim, 1))[0]
+    return on_arrays(da.ravel, x) if axis is None or not ndim else x, along
 
 
 class Fold:
