@@ -107,3 +107,11 @@ def test_bins_near_the_resolution(on, x):
     assert_equal(par.histogram(on(x), 10), np.histogram(x, np.histogram_bin_edges(x, 10))[0])
     with pytest.raises(ValueError, match="distinct bins"):
         par.histogram(on([0.0]), 2, (0, 5e-324))
+
+
+def test_scratch_holds_for_fewer_bins(on, rng):
+    x, edges, out = rng.integers(0, 40_000, 200_000), on(np.arange(70_001)), on.empty(70_000, np.int64)
+    plan = par.histogram_into(on(x), out, edges)
+    temp = on.scratch(plan(None, on(x), out, bins=edges))
+    plan(temp, on(x), out, bins=edges[:40_001])
+    assert_equal(out[:40_000], np.bincount(x, minlength=40_000))

@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -70,11 +71,25 @@ def test_keys_and_comparisons(on, rng, n):
     par.synchronize()
 
 
-def test_a_comparison_that_is_no_order_stays_inside_the_arrays(on, rng):
-    x, guarded = on(rng.integers(0, 1000, 40_001)), on(np.full(40_003, -7))
-    for less in (lambda a, b: a <= b, lambda a, b: (a * 31 + b) % 3 == 0):
-        par.argsort(x, less=less, out=guarded[1:-1])
-        assert_equal(guarded[::40_002], [-7, -7])
+@pytest.mark.parametrize(("n", "nans"), [(100, 14), (40_001, 5000), (40_001, 1), (4608, 1), (20_000, 3)])
+def test_a_comparison_that_is_no_order_loses_nothing(on, rng, n, nans):
+    x, offsets = rng.integers(0, 1000, n).astype(np.float32), np.array([0, n // 9, n // 2, n])
+    x[rng.choice(n, nans)] = np.nan
+    x[:: max(n // nans, 2304)] = np.nan  # first in a tile it stays put, so that only a merge meets it
+    for less in (lambda a, b: a < b, lambda a, b: a <= b, lambda a, b: (a * 31 + b) % 3 == 0):
+        keys, guarded = on(x), on(np.full(n + 2, -7))
+        for call in (
+            partial(par.argsort, on(x), offsets=on(offsets), absolute=True, out=guarded[1:-1]),
+            partial(par.sort, keys, out=keys),
+        ):
+            try:
+                call(less=less)
+                par.synchronize()
+            except ValueError as error:
+                assert "less contradicts itself" in str(error)
+        assert_equal(np.sort(host(guarded)), [-7, -7, *range(n)])
+        assert_equal(guarded[:: n + 1], [-7, -7])
+        assert_equal(np.sort(host(keys)), np.sort(x))
 
 
 @pytest.mark.parametrize("shape", [(3000, 7), (5, 9001), (30, 33, 2), (0, 3)])
@@ -125,7 +140,7 @@ def test_rows_in_place(on, rng, length):
     assert_equal(host(par.sort(keys, out=keys)).view(np.int32), np.sort(x, kind="stable").view(np.int32))
 
 
-@pytest.mark.parametrize("k", [1, 40, 129, 3000, 30_000])
+@pytest.mark.parametrize("k", [1, 40, 256, 257, 3000, 30_000])
 def test_top_k_of_long_segments(on, rng, k):
     offsets = np.cumsum([7, 50_000, 0, 2400, 35, 23_041])
     x = rng.integers(0, 9999, offsets[-1]).astype(np.int32)
@@ -211,6 +226,12 @@ def test_scratch_holds_for_shorter_rows(on, rng, item):
         assert sort(temps[0], x, out) <= len(temps[0])
         top_k(temps[1], x, values, indices)
         assert_equal(indices, first)
+
+
+def test_indices_of_rows_past_four_billion_items(gpu):
+    rows, length = 2**22 + 3, 1025
+    x = gpu.cupy.broadcast_to(gpu(np.arange(length) == 1000, np.uint8), (rows, length))
+    assert bool((par.top_k(x, 2)[1] == gpu([1000, 0])).all())
 
 
 def test_nans_keep_their_bits(on):

@@ -67,8 +67,8 @@ CCCL_KERNEL(cccl_histogram) {
     }
     if (width == 32) {
 #pragma unroll
-      for (int bin : found)
-        if (bin >= 0) atomicAdd(&counts[bin], 1);
+      for (unsigned bin : found)
+        atomicAdd(&counts[min(bin, unsigned(bins))], 1);  // a spare bin costs less than a branch
     } else {
 #pragma unroll
       for (int bin : found) {

@@ -1,6 +1,7 @@
 // Merges the sorted pieces of long groups, in one launch: each pass doubles the runs, until a group is one run.
 //
-// Whatever a comparison answers, every index here stays inside its run.
+// Whatever a comparison answers, every index here stays inside its run. If a pass finds that it has lost items, its
+// source is still whole, and the next pass only hands that out.
 #pragma once
 
 #include "sort_tile.cuh"
@@ -12,6 +13,7 @@ struct Merge {
   Piece piece;
   i64 a, b;
   int a_count, count;
+  bool is_last, loses_items;
 };
 
 // A whole warp calls it. Only the wanted front of each run is kept, so for top_k most pieces have nothing to do.
@@ -29,11 +31,20 @@ CCCL_INLINE Merge find_merge(Sorter& sorter, const Piece& piece, int pass) {
     return sorter.precedes(sorter.key(to_value(records[b + diagonal - 1 - i])), sorter.key(to_value(records[a + i])));
   });
   const i64 a_taken = __shfl_sync(all_lanes, taken, 0), b_taken = piece.begin - a - a_taken;
-  const int least = clamp(count - (right - b_taken), 0, count);
-  return {piece, a + a_taken, b + b_taken, clamp(__shfl_sync(all_lanes, taken, 16) - a_taken, least, count), count};
+  const i64 found = __shfl_sync(all_lanes, taken, 16) - a_taken;
+  const int a_count = clamp(found, clamp(count - (right - b_taken), 0, count), count);
+  return {piece, a + a_taken, b + b_taken, a_count, count, piece.end - piece.start <= 2 * length, a_count != found};
 }
 
-CCCL_INLINE void merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int pass) {
+// The piece as `pass` found it, unless its group was finished by then.
+CCCL_INLINE Merge unmerged(const Piece& piece, int pass) {
+  const int count =
+      piece.end - piece.start > i64(tile_items) << pass ? clamp(piece.end - piece.begin, 0, tile_items) : 0;
+  return {piece, piece.begin, piece.begin, count, count, true, false};
+}
+
+// Returns whether this thread found that items were lost.
+CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int pass) {
   const int count = merge.count, a_count = merge.a_count, b_count = count - a_count;
   // Position i of the two runs, laid end to end.
   auto from = [a_count, a = merge.a, b = merge.b - a_count](const auto* buffer, unsigned i) {
@@ -69,7 +80,7 @@ CCCL_INLINE void merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
     if (kept_words) kept[r] = from(sorter.carried(pass % 2), origins[r]);
   }
   const Piece piece = merge.piece;
-  const bool is_last = piece.end - piece.start <= i64(tile_items) << pass + 1;
+  const bool is_last = merge.is_last;
 #pragma unroll
   for (int r = 0; r < run; ++r) {
     if (striped(r) >= count) break;
@@ -78,6 +89,7 @@ CCCL_INLINE void merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
     else
       sorter.save(1 - pass % 2, piece.begin + striped(r), to_value(records[r]), kept[r]);
   }
+  return mode & by_less && has_repeats(tile, origins, count) | merge.loses_items;
 }
 
 // A job is a few pieces of one pass, whose searches run side by side. Jobs are handed out in order, so those that a
@@ -93,20 +105,26 @@ CCCL_INLINE void merge_pieces(Sorter& sorter, Tile& tile, MergeProgress& progres
   for (;;) {
     if (threadIdx.x == 0) {
       const i64 job = taken = atomicAdd(&progress.jobs_taken, 1), earlier = divide(job, jobs) * jobs;
-      while (job < passes * jobs && *static_cast<volatile u64*>(&progress.jobs_done) < earlier) __nanosleep(100);
+      while (job < (passes + bool(mode & by_less)) * jobs && *static_cast<volatile u64*>(&progress.jobs_done) < earlier)
+        __nanosleep(100);
       __threadfence();
     }
     __syncthreads();
     const int pass = divide(taken, jobs);
-    if (pass >= passes) return;
+    const int rescuing_pass = mode & by_less ? *static_cast<volatile u64*>(&progress.rescuing_pass) : 0;
+    const bool rescues = rescuing_pass && pass == rescuing_pass, is_over = rescuing_pass && pass > rescuing_pass;
+    if (pass >= passes + rescues) return;
     if (const i64 which = (taken - pass * jobs) * each + warp_id(); warp_id() < each) {
-      const Merge merge = which < count ? find_merge(sorter, pieces[which], pass) : Merge{};
+      Merge merge{};
+      if (which < count && !is_over)
+        merge = rescues ? unmerged(pieces[which], pass - 1) : find_merge(sorter, pieces[which], pass);
       if (lane_id() == 0) merges[warp_id()] = merge;
     }
     __syncthreads();
 #pragma unroll 1
     for (int i = 0; i < each; ++i)
-      if (merges[i].count) merge_piece(sorter, tile, merges[i], pass);
+      if (merges[i].count && merge_piece(sorter, tile, merges[i], pass - rescues))
+        progress.rescuing_pass = pass + 1, sorter.note(bad_order);
     __syncthreads();
     if (threadIdx.x == 0) __threadfence(), atomicAdd(&progress.jobs_done, 1);
   }

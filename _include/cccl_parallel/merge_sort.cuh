@@ -56,7 +56,7 @@ CCCL_INLINE void survey(Sorter& sorter, const Slots& slots) {
 
 CCCL_INLINE void copy_outside(Sorter& sorter, i64 begin, i64 end) {
 #pragma unroll 1
-  for (i64 i = begin + threadIdx.x; i < end; i += threads)
+  for (i64 i = begin + threadIdx.x; i < end && !(mode & first_only); i += threads)
     sorter.place(0, 0, i + 1, i, Input::item(sorter, i), sorter.carry(i));
 }
 
@@ -72,6 +72,7 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
   }
 
   // Up to three stretches: the groups that fit a tile, a last one that does not, and a piece of one from before.
+  enum { fitting = 1, last = 2, earlier = 4 };
   const bool overflows = high.start - low.start > tile_items, continues = low.start - low.start_before > tile_items;
   Stretch stretch{low.start, int((overflows ? high.start_before : high.start) - low.start), low.group,
                   high.group - overflows, false};
@@ -83,9 +84,9 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
       has_work = !sort_if_short(sorter, tile, stretch);
   }
 #pragma unroll 1
-  for (unsigned parts = has_work | overflows << 1 | continues << 2; parts; parts &= parts - 1) {
-    if (!(parts & 1)) {
-      const Boundary after = parts & 2 ? high : low;
+  for (unsigned parts = has_work * fitting | overflows * last | continues * earlier; parts; parts &= parts - 1) {
+    if (!(parts & fitting)) {
+      const Boundary after = parts & last ? high : low;
       const i64 passed = divide(max(begin - after.start_before, 0LL) + tile_items - 1, tile_items) * tile_items;
       const Piece piece{after.group - 1, after.start_before, after.start, after.start_before + passed};
       stretch = {piece.begin, piece.begin < end ? clamp(piece.end - piece.begin, 0, tile_items) : 0, piece.group,
@@ -95,11 +96,8 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
         if (!passed) atomicMax(&slots.progress().longest, piece.end - piece.start);
       }
     }
-    if (!stretch.count) continue;
-    if (mode & first_only && !(mode & by_less) && is_worth_selecting(sorter, stretch))
-      select_stretch(sorter, tile, stretch);
-    else
-      sort_stretch(sorter, tile, stretch);
+    if (!stretch.count || (mode & first_only && !(mode & by_less) && select_if_few(sorter, tile, stretch))) continue;
+    sort_stretch(sorter, tile, stretch);
   }
 }
 

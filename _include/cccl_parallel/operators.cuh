@@ -49,5 +49,5 @@ __device__ int cccl_place(const void* state, long long group, long long start, l
 }
 
 namespace cccl {
-constexpr int bad_offsets = 1 << 29;  // the one status that kernels raise themselves
+enum { bad_offsets = 1 << 29, bad_order };  // the statuses that kernels raise themselves
 }

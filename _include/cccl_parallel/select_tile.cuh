@@ -1,17 +1,12 @@
 // Finds the first few items of each group in a tile, without sorting the rest.
 //
-// A warp takes a group, and each lane holds the best item that is left in its part of it. The best of those comes next,
-// and the whole warp then looks for its successor in that part.
+// A lone group goes to the whole block's radix selection. Otherwise a warp takes a group, and each lane holds the best
+// item that is left in its part of it. The best of those comes next, and the warp looks for its successor in that part.
 #pragma once
 
 #include "sort_tile.cuh"
 
 namespace cccl {
-
-// A warp takes a turn for each result, so for many results sorting is quicker.
-CCCL_INLINE bool is_worth_selecting(const Sorter& sorter, const Stretch& stretch) {
-  return sorter.wanted() <= 128 && sorter.wanted() * (stretch.end_group - stretch.first_group) <= 32 * run;
-}
 
 CCCL_INLINE unsigned least_of_warp(unsigned word) {
 #if __CUDA_ARCH__ >= 800
@@ -60,19 +55,37 @@ CCCL_INLINE void select_in_group(Sorter& sorter, const Tile& tile, const Stretch
   }
 }
 
-CCCL_INLINE void select_stretch(Sorter& sorter, Tile& tile, const Stretch& stretch) {
+// Returns false, with nothing done, if so many items are wanted that sorting is quicker.
+CCCL_INLINE bool select_if_few(Sorter& sorter, Tile& tile, const Stretch& stretch) {
+  const i64 groups = stretch.end_group - stretch.first_group;
+  if (sorter.wanted() > threads || (groups > 1 && sorter.wanted() * groups > 32 * run)) return false;
+  const int wanted = min(int(sorter.wanted()), stretch.count);
+  const bool by_block = groups == 1 && wanted > 16;  // a warp takes a turn for each result
   Key keys[run];
 #pragma unroll
   for (int r = 0; r < run; ++r)
     keys[r] = sorter.key(Input::item(sorter, stretch.begin + min(striped(r), stretch.count - 1)));
   __syncthreads();
+  if (by_block) {
+    tile.best.begin(stretch.count);
 #pragma unroll
-  for (int r = 0; r < run; ++r) tile.keys[striped(r)] = keys[r];
-  __syncthreads();
+    for (int r = 0; r < run; ++r) tile.best.candidates[striped(r)] = tagged(keys[r], striped(r));
+    __syncthreads();
+    tile.best.cut_back(wanted);
+    tile.best.sort_few(wanted);
+    const i64 origin = stretch.begin + tile.best.candidates[threadIdx.x].words[0];
+    if (threadIdx.x < wanted)
+      deliver(sorter, stretch, 0, threadIdx.x, Input::item(sorter, origin), sorter.carry(origin));
+  } else {
+#pragma unroll
+    for (int r = 0; r < run; ++r) tile.keys[striped(r)] = keys[r];
+    __syncthreads();
 #pragma unroll 1
-  for (i64 group = stretch.first_group + warp_id(); group < stretch.end_group; group += warps)
-    select_in_group(sorter, tile, stretch, clamp(sorter.start_of(group) - stretch.begin, 0, stretch.count),
-                    clamp(sorter.start_of(group + 1) - stretch.begin, 0, stretch.count));
+    for (i64 group = stretch.first_group + warp_id(); group < stretch.end_group; group += warps)
+      select_in_group(sorter, tile, stretch, clamp(sorter.start_of(group) - stretch.begin, 0, stretch.count),
+                      clamp(sorter.start_of(group + 1) - stretch.begin, 0, stretch.count));
+  }
+  return true;
 }
 
 }  // namespace cccl

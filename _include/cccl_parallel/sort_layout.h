@@ -39,6 +39,7 @@ constexpr int short_group = 32, surveyed_rows = 8;
 // What one stage of a merge sort tells the next. It begins as zeros.
 struct MergeProgress {
   u64 has_bad_offsets, pieces, longest, jobs_taken, jobs_done;
+  u64 rescuing_pass;  // if not 0: the pass before it lost items
 };
 
 // The first group that starts at or after the start of a slot, and where the group before it starts.

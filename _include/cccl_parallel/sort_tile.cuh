@@ -3,7 +3,7 @@
 
 #include <cub/block/block_merge_sort.cuh>
 
-#include "sorter.cuh"
+#include "best.cuh"
 
 namespace cccl {
 
@@ -53,7 +53,9 @@ struct Tile {
       unsigned tags[tile_items];
     };
     EntrySort::TempStorage sorting;
+    Best best;
   };
+  unsigned short taken_by[mode & by_less ? tile_items : 1];
   unsigned padded_heads[tile_items / 32 + 2];
 
   // A bit for each position where a group starts or ends.
@@ -77,6 +79,18 @@ CCCL_INLINE void transpose(Tile& tile, unsigned (&tags)[run]) {
   __syncwarp();
 #pragma unroll
   for (int r = 0; r < run; ++r) tags[r] = tile.tags[striped(r)];
+}
+
+// Whether another thread took an item that this one took too, which only a comparison that is no order brings about.
+CCCL_INLINE bool has_repeats(Tile& tile, const unsigned (&tags)[run], int count) {
+#pragma unroll
+  for (int r = 0; r < run; ++r)
+    if (striped(r) < count) tile.taken_by[tags[r] & 0xFFFF] = striped(r);
+  __syncthreads();
+  bool is_repeated = false;
+#pragma unroll
+  for (int r = 0; r < run; ++r) is_repeated |= striped(r) < count && tile.taken_by[tags[r] & 0xFFFF] != striped(r);
+  return is_repeated;
 }
 
 // If the stretch has several groups, their heads must have been marked.
@@ -105,6 +119,11 @@ CCCL_INLINE void sort_stretch(Sorter& sorter, Tile& tile, const Stretch& stretch
   for (int r = 0; r < run; ++r) tags[r] = entries[r].tag();
   __syncthreads();
   transpose(tile, tags);
+  if (mode & by_less && __syncthreads_or(has_repeats(tile, tags, stretch.count))) {
+    sorter.note(bad_order);
+#pragma unroll
+    for (int r = 0; r < run; ++r) tags[r] = tags[r] & 0xFFFF0000 | striped(r);  // unsorted, but none is lost
+  }
 
   const int count = stretch.is_piece ? min(i64(stretch.count), sorter.wanted()) : stretch.count;
   Value values[run] = {};

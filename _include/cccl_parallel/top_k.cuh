@@ -7,103 +7,26 @@
 
 #include <cub/block/block_merge_sort.cuh>
 
-#include "sorter.cuh"
+#include "best.cuh"
 
 namespace cccl {
 
-constexpr int capacity = threads * run;
-
-constexpr int sorted_rows = (run + 1) / 2;
-using CandidateSort = cub::BlockMergeSort<Candidate, threads, sorted_rows>;
-
-struct Best {
-  union {
-    Candidate candidates[capacity];
-    CandidateSort::TempStorage sorting;
-  };
-  Candidate threshold;
-  int count;
-  int lacking;  // how many of the k best share the threshold's bytes so far; 0 once that is all that share them
-  unsigned digit_counts[digits];
-
-  static CCCL_INLINE unsigned char& digit(Candidate& candidate, int byte) {
-    return reinterpret_cast<unsigned char*>(&candidate)[byte];
-  }
-
-  // Adds those of a thread's candidates that are `waiting`, while there is room. Returns those that still wait.
-  template <int Rows>
-  CCCL_INLINE unsigned add(const Candidate (&own)[Rows], unsigned waiting) {
-    int slot = waiting ? atomicAdd(&count, __popc(waiting)) : 0;
+CCCL_INLINE void sort_many(Best& best, int k) {
+  constexpr int each = (run + 1) / 2;
+  using Sort = cub::BlockMergeSort<Candidate, threads, each>;
+  static_assert(sizeof(Sort::TempStorage) <= sizeof(best.candidates));
+  Candidate own[each];
 #pragma unroll
-    for (int r = 0; r < Rows; ++r)
-      if (waiting >> r & 1 && slot < capacity) candidates[slot++] = own[r], waiting ^= 1u << r;
-    return waiting;
-  }
-
-  // One warp finds the digit of the `wanted`-th counted candidate, and clears the counts.
-  CCCL_INLINE void choose_digit(int byte, int wanted) {
-    constexpr int each = digits / 32;
-    int own[each], total = 0;
+  for (int r = 0; r < each; ++r)
+    own[r] = r * threads + threadIdx.x < k ? best.candidates[r * threads + threadIdx.x] : worst();
+  Sort(reinterpret_cast<Sort::TempStorage&>(best.candidates)).Sort(own, [](const Candidate& a, const Candidate& b) {
+    return a < b;
+  });
+  __syncthreads();
 #pragma unroll
-    for (int i = 0; i < each; ++i) total += own[i] = digit_counts[lane_id() * each + i];
-    wanted -= running_count(total) - total;
-#pragma unroll
-    for (int i = 0; i < each; wanted -= own[i++]) {
-      digit_counts[lane_id() * each + i] = 0;
-      if (0 < wanted && wanted <= own[i])
-        digit(threshold, byte) = lane_id() * each + i, lacking = wanted < own[i] ? wanted : 0;
-    }
-  }
-
-  // Keeps the best k, in no order. The threshold is found a byte at a time, from the top.
-  CCCL_INLINE void cut_back(int k) {
-    const unsigned held = low_bits((min(count, capacity) - int(threadIdx.x) + threads - 1) / threads);
-    if (threadIdx.x == 0) threshold = worst();
-    unsigned tied = held;
-#pragma unroll 1
-    for (int byte = sizeof(Candidate) - 1, wanted = k; wanted; --byte, wanted = lacking) {
-      int own[run];
-#pragma unroll
-      for (int r = 0; r < run; ++r) own[r] = digit(candidates[r * threads + threadIdx.x], byte);
-#pragma unroll
-      for (int r = 0; r < run; ++r)
-        if (tied >> r & 1) atomicAdd(&digit_counts[own[r]], 1);
-      __syncthreads();
-      if (warp_id() == 0) choose_digit(byte, wanted), count = 0;
-      __syncthreads();
-#pragma unroll
-      for (int r = 0; r < run; ++r) tied &= ~(unsigned(own[r] != digit(threshold, byte)) << r);
-    }
-    Candidate own[run];
-    unsigned chosen = 0;
-#pragma unroll
-    for (int r = 0; r < run; ++r)
-      chosen |= unsigned(!(threshold < (own[r] = candidates[r * threads + threadIdx.x]))) << r;
-    __syncthreads();
-    add(own, opaque(chosen & held));
-    __syncthreads();
-  }
-
-  CCCL_INLINE void sort(int k) {
-    Candidate own[sorted_rows];
-#pragma unroll
-    for (int r = 0; r < sorted_rows; ++r)
-      own[r] = r * threads + threadIdx.x < k ? candidates[r * threads + threadIdx.x] : worst();
-    if (k <= threads) {
-      // So few are placed sooner by counting those that precede them.
-      int place = 0;
-      for (int other = threadIdx.x < k ? 0 : k; other < k; ++other) place += candidates[other] < own[0];
-      __syncthreads();
-      if (threadIdx.x < k) candidates[place] = own[0];
-    } else {
-      CandidateSort(sorting).Sort(own, [](const Candidate& a, const Candidate& b) { return a < b; });
-      __syncthreads();
-#pragma unroll
-      for (int r = 0; r < sorted_rows; ++r) candidates[threadIdx.x * sorted_rows + r] = own[r];
-    }
-    __syncthreads();
-  }
-};
+  for (int r = 0; r < each; ++r) best.candidates[threadIdx.x * each + r] = own[r];
+  __syncthreads();
+}
 
 }  // namespace cccl
 
@@ -122,8 +45,7 @@ CCCL_KERNEL(cccl_top_k) {
   const unsigned tiles = ((length + tile - 1) / tile - piece + pieces - 1) / pieces, bits = 32 - __clz(tiles - 1 | 1);
   // Reversing a counter's bits scatters the tiles.
   auto tile_start = [&](unsigned step) { return (i64(__brev(step) >> (32 - bits)) * pieces + piece) * tile; };
-  if (threadIdx.x == 0) best.count = 0;
-  if (threadIdx.x < digits) best.digit_counts[threadIdx.x] = 0;
+  best.begin(0);
 
   Candidate threshold = worst(), own[rows];
   unsigned waiting = 0;
@@ -161,7 +83,7 @@ CCCL_KERNEL(cccl_top_k) {
     if ((waiting &= opaque(passing))) waiting = best.add(own, waiting);
   }
 
-  if (pieces == 1) best.sort(k);
+  if (pieces == 1) k <= threads ? best.sort_few(k) : sort_many(best, k);
   for (int i = threadIdx.x; i < k; i += threads) {
     if (pieces > 1) {
       halves[stage % 2 * half + i64(blockIdx.x) * k + i] = best.candidates[i];

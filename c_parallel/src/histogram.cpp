@@ -12,16 +12,18 @@ void run(Call& call) {
   const Tiling& tiling = call.tiling;
   const int64_t bins = call.args.num_groups, room = call.kernel.most_shared_bytes;
   require(bins > 0 && bins < int64_t(1) << 31, "the number of bins is out of range");
-  const int width = 4 * bins <= room ? 32 : 2 * bins + 2 <= room ? 16 : 0;
+  const int width = 4 * bins + 4 <= room ? 32 : 2 * bins + 4 <= room ? 16 : 0;
   const int64_t tiles = ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows);
-  const int64_t blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks);
-  const size_t bytes = width < 32 ? 8 * bins : blocks > 1 ? 4 * blocks * bins : 0;
-  if (!call.reserve(bytes)) return;
-  if (width < 32) call.zero(0, bytes);
-  call.shared_bytes = ceil_div(bins * width, 32) * 4;
+  const int64_t most_blocks = std::clamp<int64_t>(tiles, 1, call.kernel.resident_blocks);
+  const int64_t turns = ceil_div(tiles, most_blocks), blocks = turns ? ceil_div(tiles, turns) : 1;  // all end together
+  // The rows are reserved at any width, so that the scratch also does for fewer bins.
+  const int64_t row_bytes = most_blocks > 1 ? most_blocks * std::min(4 * bins, room) : 0;
+  if (!call.reserve(std::max(row_bytes, width < 32 ? 8 * bins : 0))) return;
+  if (width < 32) call.zero(0, 8 * bins);
+  call.shared_bytes = ceil_div((bins + 1) * width, 32) * 4;
   call.launch(blocks, {0, 0, blocks, width});
   call.shared_bytes = 0;
-  if (bytes) call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32), {1, 0, blocks, width});
+  if (blocks > 1 || width < 32) call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32), {1, 0, blocks, width});
 }
 
 }  // namespace

@@ -22,10 +22,9 @@ int tile_run(const cccl_build& build, int threads) {
 
 BufferLayout buffer_for(const Call& call, int64_t items) { return {items, call.words(), call.build().kept_words}; }
 
-// The most scratch that a merge sort of the call's items takes, however they are grouped.
-int64_t merge_bytes(const Call& call) {
-  const int64_t items = call.args.num_items,
-                share = merge_threads * tile_run(call.build(), merge_threads) - short_group;
+// The most scratch that a merge sort of so many items takes, however they are grouped.
+int64_t merge_bytes(const Call& call, int64_t items) {
+  const int64_t share = merge_threads * tile_run(call.build(), merge_threads) - short_group;
   return MergeLayout(buffer_for(call, items), ceil_div(items, share)).end;
 }
 
@@ -46,8 +45,9 @@ void run_radix_sort(Call& call) {
   const int64_t tiles = ceil_div(std::min(items, portion), sweep_tile);
   const bool fits_a_tile = items <= threads * call.tiling.run;
   const RadixLayout layout(buffer_for(call, items), build.mode, build.key_bytes, tiles);
-  // Shorter rows are merged, in the same scratch.
-  const int64_t bytes = std::max<int64_t>(layout.end, build.mode & by_rows ? merge_bytes(call) : 0);
+  // A plan's scratch must also do for shorter rows, which are merged: see MOST_MERGED in _sorting.py.
+  const int64_t merged = build.mode & by_rows ? rows * std::min<int64_t>(items, 1 << 20) : 0;
+  const int64_t bytes = std::max<int64_t>(layout.end, merge_bytes(call, merged));
   if (!call.reserve(fits_a_tile ? 0 : bytes) || !items) return;
 
   for (int row = 0; row < rows; ++row) {
@@ -86,7 +86,7 @@ void run_merge_sort(Call& call) {
   const int64_t share = has_offsets ? tile - short_group : longest > tile || !longest ? tile : tile / longest * longest;
   const int64_t slots = ceil_div(items, share);
   const bool needs_scratch = has_offsets || longest > tile;
-  if (!call.reserve(needs_scratch ? merge_bytes(call) : 0)) return;
+  if (!call.reserve(needs_scratch ? merge_bytes(call, items) : 0)) return;
   auto launch = [&](MergeStage stage, int64_t blocks) {
     if (blocks) call.launch(blocks, {stage, share, slots});
   };

@@ -128,7 +128,7 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
         request.include_flags = _bindings.null_terminated(_bindings.get_paths())
         combines = not request.mode & NO_COMBINE
         threads = [start_warp_ir()] if combines else []
-        threads.append(_beside(lambda: create(None, request)))
+        threads.append(_beside(lambda: check(create(None, request))))
         try:
             code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
         finally:

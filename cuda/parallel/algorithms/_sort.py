@@ -31,12 +31,9 @@ class Sort(Sorting):
 
 
 class Argsort(Sorting):
-    absolute: bool
-
-    def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, index: Value) -> None:
+    def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, kept: Value) -> None:
         assert self.output
-        index = g.convert(index, types.INT64)
-        self.output.node.store(g, position, index if self.absolute else index - start)
+        self.output.node.store(g, position, self.index(g, kept, start))
 
 
 def _is_direct(source: Port, output: Port) -> bool:

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 MOST_MERGED = 2**20  # a longer row fills a GPU by itself, and its radix sort takes fewer passes
+ORDER_FAULTS = {  # `bad_order` in operators.cuh
+    str((1 << 29) + 1): ["ValueError", "less contradicts itself, as `a < b` does with NaN: the result is not in order"]
+}
 
 
 class Sorting(Grouped):
@@ -27,6 +30,11 @@ class Sorting(Grouped):
     loop = staticmethod(loops.groups)
     order_by: Node | None  # `key`, or `less`
     descending: bool
+    absolute = False
+
+    @property
+    def faults(self) -> dict[str, list[str]]:
+        return super().faults | (ORDER_FAULTS if self.mode & BY_LESS else {})
 
     @property
     def functions(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -53,6 +61,13 @@ class Sorting(Grouped):
 
     def carry(self, g: Emitter, index: Value) -> Value:
         return g.convert(index, self.kept)
+
+    def index(self, g: Emitter, kept: Value, start: Value) -> Value:
+        """From its low bits, which is all that an item carries. Outside all segments a relative index is -1."""
+        relative = g.convert(kept, types.INT64) - start
+        if not self.offsets:
+            relative = g.convert(g.convert(relative, self.kept), types.INT64)
+        return start + relative if self.absolute else relative
 
     def count(self, g: Emitter, group: Value, rank: Value) -> None:
         """Only top_k has ranks that a segment can lack."""
@@ -89,7 +104,7 @@ class Order:
         self.length = count if self.axis is None else shape[self.axis]
         rows = 1 if self.axis is None else math.prod(n for i, n in enumerate(shape) if i != self.axis)
         self.groups = self.segments.total if self.segments else rows
-        self.index_type = types.SCALARS["uint32"] if count <= 2**32 else types.INT64  # narrow ones are moved faster
+        self.index_type = types.INT64 if self.is_longer_than(2**32) else types.SCALARS["uint32"]
 
     def is_longer_than(self, length: int) -> bool:
         return (self.call.sample_length if self.call.of_samples else self.length) > length

@@ -28,12 +28,10 @@ def _most_for(size: int) -> int:
 class TopK(Sorting):
     outputs: tuple[Node, Node]
     k_at: int
-    absolute: bool
 
-    def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, index: Value) -> None:
-        index = g.convert(index, types.INT64)
+    def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, kept: Value) -> None:
         with g.when(group >= 0):
-            self._store(g, group, position - start, item, index if self.absolute else index - start)
+            self._store(g, group, position - start, item, self.index(g, kept, start))
 
     def count(self, g: Emitter, group: Value, rank: Value) -> None:
         self._store(g, group, rank, g.zero(self.value), g.integer(-1))
@@ -73,15 +71,21 @@ def _setup(
     is_streamed = not offsets and order.groups and (order.axis is None or order.is_longer_than(tile))
     if is_streamed and 0 < k <= _most_for(parts["key_bytes"]) and not order.is_longer_than(2**32 - 2):
         parts["algorithm"] = "top_k"
+
+    def bind(output: Node) -> Node:
+        view = output, order.out_shape(output, shape), order.order
+        # Along an earlier axis the outputs are strided as the input is, and `precompile` only knows that of ports.
+        return call.port(*view, moved=False).node if order.axis not in (None, len(shape) - 1) else call.bind(*view)
+
     kernel = TopK(
         **parts,
         kept=order.index_type,
         input=call.port(zipped(call, x), order.shape, order.order),
-        outputs=tuple(call.bind(output, order.out_shape(output, shape), order.order) for output in outputs),
+        outputs=tuple(map(bind, outputs)),
         k_at=call.keep(k),
         absolute=bool(absolute),
     )
-    return kernel, Sizes(order.count, order.groups, k)
+    return kernel, Sizes(order.count if k or offsets else 0, order.groups, k)
 
 
 _top_k = one_call("top_k", _setup, "x out offsets key")
