@@ -57,7 +57,8 @@ CCCL_KERNEL(cccl_histogram) {
        first += i64(gridDim.x) * tile) {
     Input::Run<run> loaded[rows];
     const int remaining = clamp(launch.num_items - first, 0, tile);
-    if (threadIdx.x == 0) Input::prefetch(state, first + i64(gridDim.x) * tile, tile, launch.num_items);
+    // Narrow counts are slow enough to leave memory idle.
+    if (threadIdx.x == 0 && width < 32) Input::prefetch(state, first + i64(gridDim.x) * tile, tile, launch.num_items);
     load_remaining(state, loaded, first, stride, remaining);
     int found[rows * run];
 #pragma unroll

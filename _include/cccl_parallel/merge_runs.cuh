@@ -43,7 +43,7 @@ CCCL_INLINE Merge unmerged(const Piece& piece, int pass) {
   return {piece, piece.begin, piece.begin, count, count, true, false};
 }
 
-// Returns whether this thread found that items were lost.
+// Returns whether items were lost, which shows as a thread that did not stop where the next one began.
 CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int pass) {
   const int count = merge.count, a_count = merge.a_count, b_count = count - a_count;
   // Position i of the two runs, laid end to end.
@@ -69,6 +69,8 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
   unsigned origins[run];
   cub::SerialMerge(tile.keys, own_a, a_count + own_b, a_count - own_a, b_count - own_b, merged,
                    reinterpret_cast<int (&)[run]>(origins), precedes);
+  const int last = origins[run - 1], a_end = last < a_count ? last + 1 : first + run - (last + 1 - a_count);
+  if constexpr (mode & by_less) tile.witnesses[threadIdx.x] = own_a;
   transpose(tile, origins);
 
   Kept kept[run] = {};
@@ -89,7 +91,9 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
     else
       sorter.save(1 - pass % 2, piece.begin + striped(r), to_value(records[r]), kept[r]);
   }
-  return mode & by_less && has_repeats(tile, origins, count) | merge.loses_items;
+  if constexpr (!(mode & by_less)) return false;
+  __syncthreads();
+  return merge.loses_items || (first + run < count && a_end != tile.witnesses[threadIdx.x + 1]);
 }
 
 // A job is a few pieces of one pass, whose searches run side by side. Jobs are handed out in order, so those that a

@@ -55,7 +55,7 @@ struct Tile {
     EntrySort::TempStorage sorting;
     Best best;
   };
-  unsigned short taken_by[mode & by_less ? tile_items : 1];
+  unsigned short witnesses[mode & by_less ? tile_items : 1];  // to a comparison that contradicts itself
   unsigned padded_heads[tile_items / 32 + 2];
 
   // A bit for each position where a group starts or ends.
@@ -85,11 +85,11 @@ CCCL_INLINE void transpose(Tile& tile, unsigned (&tags)[run]) {
 CCCL_INLINE bool has_repeats(Tile& tile, const unsigned (&tags)[run], int count) {
 #pragma unroll
   for (int r = 0; r < run; ++r)
-    if (striped(r) < count) tile.taken_by[tags[r] & 0xFFFF] = striped(r);
+    if (striped(r) < count) tile.witnesses[tags[r] & 0xFFFF] = striped(r);
   __syncthreads();
   bool is_repeated = false;
 #pragma unroll
-  for (int r = 0; r < run; ++r) is_repeated |= striped(r) < count && tile.taken_by[tags[r] & 0xFFFF] != striped(r);
+  for (int r = 0; r < run; ++r) is_repeated |= striped(r) < count && tile.witnesses[tags[r] & 0xFFFF] != striped(r);
   return is_repeated;
 }
 
