@@ -109,6 +109,18 @@ def test_jax(on):
             jax.jit(lambda x: par.reduce(x, np.add))(x)
 
 
+def test_threads_share_a_jax_array(gpu, python):
+    pytest.importorskip("jax")
+    python("""
+        import jax
+        from concurrent.futures import ThreadPoolExecutor
+        for size in range(100, 120):
+            x = jax.numpy.ones(size, "int32")
+            with ThreadPoolExecutor(4) as pool:
+                assert set(pool.map(lambda _: int(par.reduce(x, np.add)), range(300))) == {size}
+    """)
+
+
 def test_cuda_array_interface(gpu):
     x = gpu(np.arange(600_000))
     result = par.reduce(Interface(x[::2]), np.add)

@@ -6,7 +6,7 @@ import ctypes
 import math
 import operator
 import struct
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from . import _cache, _cpu, _faults, _gpu, _overlap
@@ -216,10 +216,11 @@ class OnGpu(Prepared):
             other for other in libraries if other.has_stream and (other is not library or isinstance(other, Foreign))
         ]
         self.other_streams = [other.current_stream for other in others]
-        self.holds_inputs = any(other.frees_early for other in libraries)
+        # JAX would hand a dropped input's memory to its next operation while our kernel is still reading it.
+        self.waits = self.debug or any(other.frees_early for other in libraries)
         if isinstance(library, Foreign) and not call.planned:
             self.other_streams.append(lambda device: LEGACY_STREAM)  # the stream of a DeviceArray
-        self.is_plain = not (self.program.faults or self.other_streams or self.debug)
+        self.is_plain = not (self.program.faults or self.other_streams or self.waits)
 
     def _measure(self, sizes: Sizes) -> int:
         size = ctypes.c_size_t()
@@ -246,14 +247,14 @@ class OnGpu(Prepared):
         checked = self._check_addresses(values) if self.overlaps or self.shifts else values
         try:
             if not self.is_plain:
-                self._run_with_care(checked, values, handle)
+                self._run_with_care(checked, handle)
             elif status := self.launch(self.pack(self.head, handle, 0, 0, *checked, self.tail)):
                 check(status)
         except struct.error:
             raise self._overflow() from None
         return self._result(arrays, out, handle)
 
-    def _run_with_care(self, values: Values, owners: Values, stream: int) -> None:
+    def _run_with_care(self, values: Values, stream: int) -> None:
         faults, device = self.program.faults, self.device
         fault = _faults.arm(device, self.name, faults) if faults else (0, 0)
         packed = self.pack(self.head, stream, *fault, *values, self.tail)
@@ -265,23 +266,10 @@ class OnGpu(Prepared):
         check(self.launch(packed))
         for other in others:
             check(get_bindings().cccl_stream_wait(device, other, stream))
-        if self.holds_inputs:
-            _reaper().submit(_release_when_done, device, owners)
-        if self.debug:
+        if self.waits:
             check(get_bindings().cccl_stream_synchronize(device, stream))
+        if self.debug:
             _faults.poll()
-
-
-@cache
-def _reaper() -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(1, "cuda.parallel reaper")
-
-
-def _release_when_done(device: int, owners: Values) -> None:
-    """JAX would hand a dropped input's memory to its next operation while our kernel is still reading it."""
-    get_bindings().cccl_stream_synchronize(device, LEGACY_STREAM)
 
 
 def _overlaps(call: Call, kernel: Kernel) -> list[_overlap.Pair]:

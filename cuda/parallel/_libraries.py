@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any
@@ -244,6 +245,21 @@ def _owned(address: int, owner: Any) -> OwnedAddress:
     return result
 
 
+class Export:
+    """An array lent through DLPack. JAX aborts if one thread ends a loan of an array while another begins one."""
+
+    lock = threading.RLock()
+    view: Any = None
+
+    def __init__(self, x: Any) -> None:
+        with self.lock:
+            self.view = strided_view_class().from_dlpack(x, stream_ptr=LEGACY_STREAM)
+
+    def __del__(self) -> None:
+        with self.lock:
+            self.view = None
+
+
 class LazyArgument(TypeError):
     """An argument is a Dask array. The one-call form of an algorithm catches this, and builds a graph instead."""
 
@@ -267,8 +283,8 @@ def read_by_protocol(x: Any, values: Values) -> Description | None:
         return _read_interface(x, interface, namespace, values)
     place = x.__dlpack_device__()[0] if hasattr(cls, "__dlpack_device__") else None
     if place in DLPACK_GPU:
-        view = strided_view_class().from_dlpack(x, stream_ptr=LEGACY_STREAM)
-        values.append(_owned(view.ptr, view))
+        view = (export := Export(x)).view
+        values.append(_owned(view.ptr, export))
         strides = view.strides and tuple(stride * view.dtype.itemsize for stride in view.strides)
         library = _foreign(cls, LEGACY_STREAM, namespace, True)
         return array, library, view.dtype, view.shape, strides, view.device_id, view.ptr & 7, is_jax or view.readonly
