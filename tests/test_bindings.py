@@ -15,6 +15,8 @@ STRUCTS = {
     "cccl_port": _bindings.Port,
     "cccl_build": _bindings.Build,
     "cccl_call": _bindings.Call,
+    "cccl_stage": _bindings.Stage,
+    "cccl_watch": _bindings.Watch,
 }
 
 

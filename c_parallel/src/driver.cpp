@@ -1,16 +1,20 @@
 #include "driver.h"
 
+#include <unistd.h>
+
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <mutex>
 
 namespace cccl {
 namespace {
 
 // Values from cuda.h.
 constexpr int multiprocessor_count = 16, capability_major = 75, capability_minor = 76, most_shared_bytes = 97;
-constexpr int pointer_device_ordinal = 9;
-constexpr unsigned event_without_timing = 2, portable_and_mapped = 3;
+constexpr int pointer_device_ordinal = 9, context_is_destroyed = 709;
+constexpr unsigned event_without_timing = 2, portable_and_mapped = 3, legacy_stream = 1;
 
 void check_with(const Driver& cuda, int result, const char* call) {
   if (result == 0) return;
@@ -25,6 +29,26 @@ int attribute(int which, int device) {
   int value;
   CCCL_DRIVER(cuDeviceGetAttribute, &value, which, device);
   return value;
+}
+
+// A reset keeps the handle, but destroys our modules and memory and gives the context another id.
+void* primary_context(int64_t device) {
+  static std::atomic<void*> contexts[max_devices];
+  static std::atomic<unsigned long long> ids[max_devices];
+  require(device >= 0 && device < max_devices, "the device number is out of range");
+  void* context = contexts[device];
+  unsigned long long id;
+  if (!context) {
+    CCCL_DRIVER(cuDevicePrimaryCtxRetain, &context, device);
+    CCCL_DRIVER(cuCtxGetId, context, &id);
+    ids[device] = id, contexts[device] = context;
+  } else if (const int result = driver().cuCtxGetId(context, &id); result || id != ids[device]) {
+    if (result != context_is_destroyed) check_driver(result, "cuCtxGetId");
+    throw Error(CCCL_DRIVER_FAILED, "GPU " + std::to_string(device) +
+                                        " has been reset, as by numba.cuda.close(), which destroyed our kernels: "
+                                        "use it from a new process");
+  }
+  return context;
 }
 
 }  // namespace
@@ -46,23 +70,26 @@ int multiprocessors(int device) { return attribute(multiprocessor_count, device)
 
 int shared_bytes_a_block(int device) { return attribute(most_shared_bytes, device); }
 
-OnDevice::OnDevice(int64_t device) {
-  static std::atomic<void*> primary[max_devices];
-  require(device >= 0 && device < max_devices, "the device number is out of range");
-  void* context = primary[device];
-  if (!context) {
-    CCCL_DRIVER(cuDevicePrimaryCtxRetain, &context, device);
-    primary[device] = context;
-  }
-  void* current;
-  CCCL_DRIVER(cuCtxGetCurrent, &current);
-  if (current == context) return;
+bool is_captured(void* stream) {
+  // The legacy stream is never captured, and asking is an error while a stream that it would wait for is.
+  int status = 0;
+  if (reinterpret_cast<uintptr_t>(stream) > legacy_stream) CCCL_DRIVER(cuStreamIsCapturing, stream, &status);
+  return status;
+}
+
+OnDevice::OnDevice(int64_t device, Purpose purpose) : context(primary_context(device)) {
+  CCCL_DRIVER(cuCtxGetCurrent, &previous);
+  if (previous == context) return;
+  if (int other; previous && purpose == work)
+    if (driver().cuCtxGetDevice(&other) || primary_context(other) != previous)
+      throw Error(CCCL_DRIVER_FAILED,
+                  "this thread's CUDA context is a green one, or one from cuCtxCreate: make the device's primary "
+                  "context current for the call");
   CCCL_DRIVER(cuCtxSetCurrent, context);
-  previous = current;
 }
 
 OnDevice::~OnDevice() {
-  if (previous) driver().cuCtxSetCurrent(previous);
+  if (previous != context) driver().cuCtxSetCurrent(previous);
 }
 
 }  // namespace cccl
@@ -87,7 +114,7 @@ cccl_status cccl_pointer_device(const void* pointer, int* device) {
 
 cccl_status cccl_synchronize(int device) {
   return guarded([&] {
-    OnDevice scope(device);
+    OnDevice scope(device, OnDevice::tidying);
     check_driver(driver().cuCtxSynchronize(), "cuCtxSynchronize");
   });
 }
@@ -95,9 +122,14 @@ cccl_status cccl_synchronize(int device) {
 cccl_status cccl_stream_synchronize(int device, void* stream) {
   return guarded([&] {
     OnDevice scope(device);
-    int capturing;
-    CCCL_DRIVER(cuStreamIsCapturing, stream, &capturing);
-    if (!capturing) CCCL_DRIVER(cuStreamSynchronize, stream);
+    if (!is_captured(stream)) CCCL_DRIVER(cuStreamSynchronize, stream);
+  });
+}
+
+cccl_status cccl_stream_is_captured(int device, void* stream, int* result) {
+  return guarded([&] {
+    OnDevice scope(device);
+    *result = is_captured(stream);
   });
 }
 
@@ -105,10 +137,7 @@ cccl_status cccl_stream_wait(int device, void* stream, void* other) {
   return guarded([&] {
     OnDevice scope(device);
     // A graph cannot depend on work outside its capture: whoever launches the graph orders the two.
-    int capturing, other_capturing;
-    CCCL_DRIVER(cuStreamIsCapturing, stream, &capturing);
-    CCCL_DRIVER(cuStreamIsCapturing, other, &other_capturing);
-    if (capturing != other_capturing) return;
+    if (is_captured(stream) != is_captured(other)) return;
     void* event;
     CCCL_DRIVER(cuEventCreate, &event, event_without_timing);
     std::unique_ptr<void, int (*)(void*)> owner(event, driver().cuEventDestroy_v2);
@@ -128,6 +157,26 @@ cccl_status cccl_free(int device, void* stream, void* memory) {
   return guarded([&] {
     OnDevice scope(device);
     CCCL_DRIVER(cuMemFreeAsync, memory, stream);
+  });
+}
+
+cccl_status cccl_allocate_shared(int device, size_t bytes, void** memory) {
+  return guarded([&] {
+    OnDevice scope(device);
+    OutsideCapture relaxed;
+    // One byte that is never freed keeps the driver from mapping and unmapping a page for each small array.
+    static void* anchors[max_devices];
+    static std::once_flag anchored[max_devices];
+    std::call_once(anchored[device], [&] { driver().cuMemAlloc_v2(&anchors[device], 1); });
+    CCCL_DRIVER(cuMemAlloc_v2, memory, bytes ? bytes : 1);
+  });
+}
+
+cccl_status cccl_free_shared(int device, void* memory) {
+  return guarded([&] {
+    OnDevice scope(device, OnDevice::tidying);
+    OutsideCapture relaxed;
+    CCCL_DRIVER(cuMemFree_v2, memory);
   });
 }
 
@@ -151,7 +200,10 @@ cccl_status cccl_allocate_faults(int device, size_t count, uint64_t** faults) {
   return guarded([&] {
     OnDevice scope(device);
     OutsideCapture relaxed;
-    CCCL_DRIVER(cuMemHostAlloc, reinterpret_cast<void**>(faults), count * sizeof(uint64_t), portable_and_mapped);
-    std::memset(*faults, 0, count * sizeof(uint64_t));
+    // Our own pages, which the host can still read after a reset of the device.
+    const size_t page = sysconf(_SC_PAGESIZE), bytes = (count * sizeof(uint64_t) + page - 1) / page * page;
+    std::unique_ptr<void, void (*)(void*)> pages(std::aligned_alloc(page, bytes), std::free);
+    CCCL_DRIVER(cuMemHostRegister_v2, pages.get(), bytes, portable_and_mapped);
+    *faults = static_cast<uint64_t*>(std::memset(pages.release(), 0, bytes));
   });
 }

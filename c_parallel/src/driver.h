@@ -27,19 +27,24 @@ struct Driver : SharedLibrary {
   CCCL_IMPORT(cuCtxGetCurrent, void**);
   CCCL_IMPORT(cuCtxSetCurrent, void*);
   CCCL_IMPORT(cuCtxGetDevice, int*);
+  CCCL_IMPORT(cuCtxGetId, void*, unsigned long long*);
   CCCL_IMPORT(cuCtxSynchronize, void);
   CCCL_IMPORT(cuModuleLoadData, void**, const void*);
+  CCCL_IMPORT(cuModuleUnload, void*);
   CCCL_IMPORT(cuModuleGetFunction, void**, void*, const char*);
   CCCL_IMPORT(cuFuncGetAttribute, int*, int, void*);
   CCCL_IMPORT(cuFuncSetAttribute, void*, int, int);
   CCCL_IMPORT(cuOccupancyMaxActiveBlocksPerMultiprocessor, int*, void*, int, size_t);
   CCCL_IMPORT(cuLaunchKernelEx, const LaunchConfig*, void*, const void**, void**);
   CCCL_IMPORT(cuMemsetD32Async, void*, unsigned, size_t, void*);
+  CCCL_IMPORT(cuMemAlloc_v2, void**, size_t);
+  CCCL_IMPORT(cuMemFree_v2, void*);
   CCCL_IMPORT(cuMemAllocAsync, void**, size_t, void*);
   CCCL_IMPORT(cuMemFreeAsync, void*, void*);
   CCCL_IMPORT(cuMemcpyHtoDAsync_v2, void*, const void*, size_t, void*);
   CCCL_IMPORT(cuMemcpyDtoHAsync_v2, void*, const void*, size_t, void*);
-  CCCL_IMPORT(cuMemHostAlloc, void**, size_t, unsigned);
+  CCCL_IMPORT(cuMemHostRegister_v2, void*, size_t, unsigned);
+  CCCL_IMPORT(cuMemHostGetDevicePointer_v2, void**, void*, unsigned);
   CCCL_IMPORT(cuPointerGetAttribute, void*, int, const void*);
   CCCL_IMPORT(cuEventCreate, void**, unsigned);
   CCCL_IMPORT(cuEventRecord, void*, void*);
@@ -56,17 +61,20 @@ const Driver& driver();
 void check_driver(int result, const char* call);
 int multiprocessors(int device);
 int shared_bytes_a_block(int device);
+bool is_captured(void* stream);
 
 #define CCCL_DRIVER(name, ...) cccl::check_driver(cccl::driver().name(__VA_ARGS__), #name)
 
 // Makes a device's primary context current, and puts the caller's back afterwards.
 class OnDevice {
  public:
-  explicit OnDevice(int64_t device);
+  // Work is refused beside a context of the caller's own, whose streams would not wait for it. Tidying up is not.
+  enum Purpose { work, tidying };
+  explicit OnDevice(int64_t device, Purpose purpose = work);
   ~OnDevice();
 
  private:
-  void* previous = nullptr;
+  void *previous, *context;
 };
 
 // Lets one-time set-up happen while a stream is being captured into a graph.

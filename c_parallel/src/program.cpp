@@ -1,6 +1,5 @@
 #include "program.h"
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <random>
@@ -16,6 +15,7 @@ struct cccl_program {
   cccl_build build;  // only its numbers stay valid
   std::string source;
   std::string cubin;
+  std::mutex loading;
   std::atomic<const cccl::Kernel*> loaded[cccl::max_devices] = {};
 };
 
@@ -69,29 +69,31 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
   return link(parts, build.arch, flags);
 }
 
-// Modules are never unloaded, since a CUDA graph may hold them. Equal programs share one.
 const Kernel& load(cccl_program& program, int device) {
   if (const Kernel* kernel = program.loaded[device]) return *kernel;
-  static std::mutex mutex;
-  static auto& known = *new std::map<std::pair<int, std::string>, Kernel>;
-  std::lock_guard lock(mutex);
-  Kernel& kernel = known[{device, program.cubin}];
-  if (!kernel.resident_blocks) {
-    OutsideCapture relaxed;
-    void* module;
-    int fit;
-    CCCL_DRIVER(cuModuleLoadData, &module, program.cubin.data());
-    CCCL_DRIVER(cuModuleGetFunction, &kernel.function, module, ("cccl_" + program.name).c_str());
-    CCCL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &fit, kernel.function, program.tiling.threads, 0);
-    constexpr int shared_size = 1, most_dynamic_shared_size = 8;  // CUfunction_attribute
-    int fixed_bytes;
-    CCCL_DRIVER(cuFuncGetAttribute, &fixed_bytes, shared_size, kernel.function);
-    kernel.most_shared_bytes = shared_bytes_a_block(device) - fixed_bytes;
-    CCCL_DRIVER(cuFuncSetAttribute, kernel.function, most_dynamic_shared_size, kernel.most_shared_bytes);
-    kernel.resident_blocks = std::clamp(fit, 1, program.tiling.blocks_per_sm) * multiprocessors(device);
-  }
-  program.loaded[device] = &kernel;
-  return kernel;
+  std::lock_guard lock(program.loading);
+  if (const Kernel* kernel = program.loaded[device]) return *kernel;
+  auto kernel = std::make_unique<Kernel>();
+  OutsideCapture relaxed;
+  int fit;
+  CCCL_DRIVER(cuModuleLoadData, &kernel->module, program.cubin.data());
+  CCCL_DRIVER(cuModuleGetFunction, &kernel->function, kernel->module, ("cccl_" + program.name).c_str());
+  CCCL_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor, &fit, kernel->function, program.tiling.threads, 0);
+  constexpr int shared_size = 1, most_dynamic_shared_size = 8;  // CUfunction_attribute
+  int fixed_bytes;
+  CCCL_DRIVER(cuFuncGetAttribute, &fixed_bytes, shared_size, kernel->function);
+  kernel->most_shared_bytes = shared_bytes_a_block(device) - fixed_bytes;
+  CCCL_DRIVER(cuFuncSetAttribute, kernel->function, most_dynamic_shared_size, kernel->most_shared_bytes);
+  kernel->resident_blocks = std::clamp(fit, 1, program.tiling.blocks_per_sm) * multiprocessors(device);
+  return *(program.loaded[device] = kernel.release());
+}
+
+// The driver waits for launches that are still running. A graph may hold a module for ever.
+void unload(const Kernel& kernel, int device) {
+  if (kernel.is_in_graph) return;
+  OnDevice scope(device, OnDevice::tidying);
+  OutsideCapture relaxed;
+  CCCL_DRIVER(cuModuleUnload, kernel.module);
 }
 
 // Odd, so never the zero of a cleared mailbox; random, so never what the scratch happened to hold.
@@ -127,6 +129,8 @@ bool Call::reserve(size_t bytes) {
   if (!args.temp_storage) return false;
   require(args.temp_storage_bytes >= padded, "the scratch is too small");
   scratch = reinterpret_cast<char*>((reinterpret_cast<uintptr_t>(args.temp_storage) + 15) & ~uintptr_t(15));
+  if (args.fault) CCCL_DRIVER(cuMemHostGetDevicePointer_v2, &fault, args.fault, 0);
+  if ((is_for_graph = is_captured(args.stream))) kernel.is_in_graph = true;
   return true;
 }
 
@@ -137,9 +141,7 @@ int Call::words() const { return args.program->words; }
 int Call::input_bytes() const { return args.program->input_bytes; }
 
 void Call::clear_for_replay(size_t bytes) {
-  int capturing = 0;
-  if (bytes) CCCL_DRIVER(cuStreamIsCapturing, args.stream, &capturing);
-  if (capturing) zero(0, bytes);
+  if (is_for_graph) zero(0, bytes);
 }
 
 void Call::zero(size_t offset, size_t bytes) {
@@ -157,7 +159,7 @@ void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner)
                       split,
                       scratch,
                       next_nonce(),
-                      reinterpret_cast<u64*>(args.fault),
+                      static_cast<u64*>(fault),
                       unsigned(args.fault_tag)};
   const void* parameters[] = {&launch, &args + 1};
   // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
@@ -198,6 +200,9 @@ cccl_status run_program(const cccl_call* args, const char* name, void (*run)(Cal
 }
 
 cccl_status destroy_program(cccl_program* program) {
+  for (int device = 0; program && device < max_devices; ++device)
+    if (const std::unique_ptr<const Kernel> kernel{program->loaded[device]})
+      guarded([&] { unload(*kernel, device); });  // it fails only if the context is gone, and the module with it
   delete program;
   return CCCL_OK;
 }

@@ -19,9 +19,10 @@ struct Tiling {
 };
 
 struct Kernel {
-  void* function;
+  void *module, *function;
   int64_t resident_blocks;
   int most_shared_bytes;  // that a launch may ask for
+  mutable std::atomic<bool> is_in_graph;
 };
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -64,6 +65,8 @@ class Call {
 
  private:
   char* scratch = nullptr;
+  void* fault = nullptr;  // as the device sees it
+  bool is_for_graph = false;
 };
 
 cccl_status build_program(cccl_program** program, const cccl_build* build, const char* name,

@@ -86,19 +86,33 @@ class Call(ctypes.Structure):
     )
 
 
+class Stage(ctypes.Structure):
+    _fields_ = (("tasks", c_int64), ("threads", c_int64), ("is_long", c_int64))
+
+
+class Watch(ctypes.Structure):
+    _fields_ = (("leave", c_void_p), ("enter", c_void_p), ("is_interrupted", c_void_p))
+
+
+Loop = ctypes.CFUNCTYPE(c_int, c_char_p, c_int64, c_int64, c_int64)
+
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "cccl_last_error": (),
     "cccl_program_code": (c_void_p, POINTER(Bytes), POINTER(Bytes)),
     "cccl_load_compilers": (c_char_p, c_char_p),
     "cccl_compile": (c_char_p, POINTER(c_char_p), POINTER(Bytes)),
+    "cccl_host_run": (Loop, c_char_p, POINTER(Stage), c_int64, c_int64, POINTER(Watch), POINTER(c_int)),
     "cccl_current_device": (POINTER(c_int),),
     "cccl_device_arch": (c_int, POINTER(c_int)),
     "cccl_pointer_device": (c_void_p, POINTER(c_int)),
     "cccl_synchronize": (c_int,),
     "cccl_stream_synchronize": (c_int, c_void_p),
+    "cccl_stream_is_captured": (c_int, c_void_p, POINTER(c_int)),
     "cccl_stream_wait": (c_int, c_void_p, c_void_p),
     "cccl_allocate": (c_int, c_void_p, c_size_t, POINTER(c_void_p)),
     "cccl_free": (c_int, c_void_p, c_void_p),
+    "cccl_allocate_shared": (c_int, c_size_t, POINTER(c_void_p)),
+    "cccl_free_shared": (c_int, c_void_p),
     "cccl_copy_to_device": (c_int, c_void_p, c_void_p, c_void_p, c_size_t),
     "cccl_copy_to_host": (c_int, c_void_p, c_void_p, c_void_p, c_size_t),
     "cccl_allocate_faults": (c_int, c_size_t, POINTER(c_void_p)),

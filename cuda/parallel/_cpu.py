@@ -1,21 +1,21 @@
-"""The CPU target: loads a kernel's machine code, from the cache or from Numba, and runs it on a pool of threads.
-
-The pool is our own because Numba's threading layers do not survive both `fork` and concurrent callers.
-"""
+"""The CPU target: loads a kernel's machine code, from the cache or from Numba, and runs it on the C library's threads."""
 
 import ctypes
+import math
 import os
-from collections.abc import Callable
+import threading
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from . import _cache, _debug
+from . import _bindings, _cache, _debug
 from ._errors import CompileError
 from ._kernel import Kernel, Program, Stage
 
 ENTRY = "cccl_loop"
 ITEMS_A_THREAD = 1 << 17  # fewer take less time than waking a thread
-_Loop = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
+ITEMS_A_MOMENT = 1 << 21  # fewer are done before anyone would press Ctrl-C
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
 @cache
@@ -40,17 +40,17 @@ def build(kernel: Kernel, state_bytes: int, debug: bool) -> Program:
         code = cpu.target(kernel.fastmath, debug).compile(kernel, state_bytes)
         if debug:
             _debug.keep_sources(kernel, {".ll": code.text})
-        return [code.faults, code.imports], code.binary
+        return [code.faults, code.imports, code.has_loops], code.binary
 
     key = "cpu", _processor(), state_bytes, kernel.key
-    (faults, imports), binary = compile_() if debug else _cache.cached(key, compile_)
+    (faults, imports, has_loops), binary = compile_() if debug else _cache.cached(key, compile_)
     llvm = _llvm()
     machine = llvm.Target.from_default_triple().create_target_machine()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     _resolve(imports)
     engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
     engine.finalize_object()
-    return Program(_Loop(engine.get_function_address(ENTRY)), 0, faults, engine)
+    return Program(_bindings.Loop(engine.get_function_address(ENTRY)), 0, faults, engine, has_loops)
 
 
 def _resolve(symbols: list[str]) -> None:
@@ -64,54 +64,57 @@ def _resolve(symbols: list[str]) -> None:
                 raise CompileError(f"the operator needs `{symbol}`, which is not available to compiled code")
 
 
+def _quota_of(group: Path) -> float:
+    """In cores. Version 2 of cgroups has one file for it, and version 1 two."""
+    files = [group / name for name in ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
+    quota, period = " ".join(file.read_text() for file in files if os.access(file, os.R_OK)).split() or ("max", "")
+    return int(quota) / int(period) if quota.isdigit() else math.inf
+
+
 @cache
+def _quota() -> float:
+    """The least of our control group's and those above it. A container sees its own as the root."""
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    entries = [line.split(":", 2)[1:] for line in lines]
+    own = [(kinds, Path(path.lstrip("/"))) for kinds, path in entries if {"", "cpu"} & {*kinds.split(",")}]
+    groups = [CGROUPS / kinds / group for kinds, path in own for group in (path, *path.parents)]
+    return min(map(_quota_of, groups), default=math.inf)
+
+
 def num_threads() -> int:
     setting = os.environ.get("NUMBA_NUM_THREADS", "")
     if setting and not (setting.isdigit() and int(setting)):
         raise ValueError(f"NUMBA_NUM_THREADS is {setting!r}: expected a positive integer")
-    return int(setting or len(os.sched_getaffinity(0)))
+    return int(setting or math.ceil(min(len(os.sched_getaffinity(0)), _quota())))
 
 
 @cache
-def _pool() -> Any:
-    from concurrent.futures import ThreadPoolExecutor
-
-    return ThreadPoolExecutor(num_threads() - 1, "cuda.parallel")
-
-
-os.register_at_fork(after_in_child=_pool.cache_clear)
-
-
-def run_stages(loop: Callable[..., int], stages: list[Stage], packed: bytes, is_serial: bool) -> int:
-    """Returns the status of a task that failed, or 0."""
-    for number, stage in enumerate(stages):
-        threads = 1 if is_serial else min(stage.tasks, stage.items // ITEMS_A_THREAD, num_threads())
-        status = (
-            _share(loop, packed, number, stage.tasks, threads) if threads > 1 else loop(packed, number, 0, stage.tasks)
-        )
-        if status:
-            return status
-    return 0
+def _watched_run() -> tuple[Any, _bindings.Watch]:
+    """Called with the GIL, which it gives up itself. So ctypes raises what a signal's handler has raised meanwhile."""
+    api, run = ctypes.pythonapi, ctypes.PyDLL(_bindings.library_path()).cccl_host_run
+    run.argtypes = _bindings.SIGNATURES["cccl_host_run"]
+    hooks = api.PyEval_SaveThread, api.PyEval_RestoreThread, api.PyErr_CheckSignals
+    return run, _bindings.Watch(*(ctypes.cast(hook, ctypes.c_void_p) for hook in hooks))
 
 
-def _share(loop: Callable[..., int], packed: bytes, stage: int, tasks: int, threads: int) -> int:
-    count = min(tasks, 8 * threads)
-    pieces = iter(range(count))
+class Schedule:
+    """How a call's stages are shared among threads."""
 
-    def work() -> int:
-        for piece in pieces:
-            if status := loop(packed, stage, tasks * piece // count, tasks * (piece + 1) // count):
-                return status
-        return 0
+    def __init__(self, program: Program, stages: list[Stage]) -> None:
+        self.loop, weight = program.run, 16 if program.has_loops else 1
+        rows = [
+            (tasks, min(weight * items // ITEMS_A_THREAD, tasks), program.has_loops or items + most > ITEMS_A_MOMENT)
+            for tasks, items, most in stages
+        ]
+        self.stages = (_bindings.Stage * len(rows))(*rows)
+        self.is_shared, self.is_long = any(row[1] > 1 for row in rows), any(row[2] for row in rows)
+        self.is_direct, self.tasks = len(rows) == 1 and not (self.is_shared or self.is_long), rows[0][0]
 
-    helpers = []
-    try:
-        for _ in range(threads - 1):
-            helpers.append(_pool().submit(work))
-        statuses = [work()]
-    finally:
-        # Even on an interrupt, no thread may outlive the arrays.
-        for _ in pieces:
-            pass
-        others = [helper.result() for helper in helpers if not helper.cancel()]
-    return max(statuses + others)
+    def run(self, packed: bytes, is_serial: bool) -> int:
+        """Returns the status of a task that failed, or 0."""
+        run, watch = _bindings.get_bindings().cccl_host_run, None
+        if self.is_long and threading.get_ident() == threading.main_thread().ident:  # no other handles signals
+            run, watch = _watched_run()
+        threads, fault = num_threads() if self.is_shared and not is_serial else 1, ctypes.c_int()
+        _bindings.check(run(self.loop, packed, self.stages, len(self.stages), threads, watch, fault))
+        return fault.value

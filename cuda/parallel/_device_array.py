@@ -22,11 +22,22 @@ def strided_view_class() -> Any:
     return StridedMemoryView
 
 
+class Scratch:
+    """Memory for one call, in the order of its stream."""
+
+    def __init__(self, nbytes: int, device: int, stream: int) -> None:
+        library, memory = _bindings.get_bindings(), ctypes.c_void_p()
+        _bindings.check(library.cccl_allocate(device, stream, nbytes, memory))
+        self.address = memory.value
+        weakref.finalize(self, library.cccl_free, device, stream, memory).atexit = False
+
+
 class DeviceArray:
     """A result on a GPU, when the call had no CuPy, PyTorch, JAX or Numba array to take after.
 
     Hand it to a library without a copy (`cupy.asarray(r)`, `torch.from_dlpack(r)`), or copy it to the host with
-    `r.get()`, `np.asarray(r)` or `r.item()`. It is ordered on the legacy default stream.
+    `r.get()`, `np.asarray(r)` or `r.item()`. It is ordered on the legacy default stream, and freeing it waits for
+    the GPU.
 
     >>> int(par.reduce(par.CountingIterator(1), np.add, num_items=4))
     10
@@ -34,18 +45,19 @@ class DeviceArray:
 
     __module__ = "cuda.parallel"
 
-    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int, stream: int) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> None:
         self.shape, self.dtype, self.device = shape, dtype, device
         self._owner: DeviceArray | None = None
         library, memory = _bindings.get_bindings(), ctypes.c_void_p()
-        _bindings.check(library.cccl_allocate(device, stream, self.nbytes, memory))
+        # Whoever borrows it may read it on any stream, and does not tell us when that is done.
+        _bindings.check(library.cccl_allocate_shared(device, self.nbytes, memory))
         self.address = memory.value or 0
-        weakref.finalize(self, library.cccl_free, device, LEGACY_STREAM, memory).atexit = False
+        weakref.finalize(self, library.cccl_free_shared, device, memory).atexit = False
 
     @classmethod
     def copy_of(cls, host: np.ndarray[Any, Any], device: int) -> "DeviceArray":
         host = np.array(host, host.dtype.newbyteorder("="), order="C")
-        array, send = cls(host.shape, host.dtype, device, LEGACY_STREAM), _bindings.get_bindings().cccl_copy_to_device
+        array, send = cls(host.shape, host.dtype, device), _bindings.get_bindings().cccl_copy_to_device
         _bindings.check(send(device, LEGACY_STREAM, array.address, host.ctypes.data, host.nbytes))
         return array
 

@@ -33,9 +33,8 @@ SIGNATURES = {
 
 
 # cccl_mode
-HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS, BY_LESS, DIRECT, UNFUSED, NO_COMBINE, FIRST_ONLY = (
-    1 << bit for bit in range(10)
-)
+HAS_INIT, EXCLUSIVE, BY_FLAGS, BY_OFFSETS, BY_ROWS, BY_LESS = (1 << bit for bit in range(6))
+DIRECT, UNFUSED, NO_COMBINE, FIRST_ONLY, ROUNDS, MONOTONE = (1 << bit for bit in range(6, 12))
 
 
 class Port(NamedTuple):
@@ -55,6 +54,7 @@ class Stage(NamedTuple):
 
     tasks: int
     items: int
+    most_work: int = 0  # in items, where it may be far more
 
 
 class Kernel:
@@ -117,6 +117,7 @@ class Program(NamedTuple):
     handle: int
     faults: dict[str, list[str]]  # empty if it cannot fail
     owner: Any = None
+    has_loops: bool = False  # in an operator, so that even one item may take any time
 
 
 def staged(function: Callable[..., Any]) -> Callable[..., Any]:

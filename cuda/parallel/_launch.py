@@ -99,9 +99,8 @@ class Prepared:
             allocator((sizes[:1] if self.flat and node.walked else shape) + item_shape, item, self.device)
             for shape, item_shape, item, node in self.results
         ]
-        self.allocate_scratch = (
-            allocator((nbytes,), types.UINT8, self.device) if nbytes > 1 and not self.planned else None
-        )
+        needs_scratch = nbytes > 1 and not self.planned
+        self.allocate_scratch = self.library.scratch_allocator(nbytes, self.device) if needs_scratch else None
         self.allocates = bool(self.allocators or self.allocate_scratch)
         self.only_measures = self.planned and self.temp_bytes is None
         is_one_array = not self.assemble or isinstance(self.assemble, operator.itemgetter)
@@ -177,9 +176,8 @@ class Prepared:
 
 class OnHost(Prepared):
     def _measure(self, sizes: Sizes) -> int:
-        self.stages, scratch_values = self.kernel.cpu_plan(sizes)
-        self.is_small = self.stages[:1] == self.stages and self.stages[0].items < _cpu.ITEMS_A_THREAD
-        self.tasks = self.stages[0].tasks
+        stages, scratch_values = self.kernel.cpu_plan(sizes)
+        self.schedule = _cpu.Schedule(self.program, stages)
         return max(scratch_values * (8 + types.slot_bytes(self.kernel.value)), 1)
 
     def run(self, values: Values, stream: Any, out: Any) -> Any:
@@ -195,13 +193,13 @@ class OnHost(Prepared):
             packed = self.pack(self.head, 0, 0, 0, *checked, self.tail)
         except struct.error:
             raise self._overflow() from None
-        if self.is_small:
-            status = self.launch(packed, 0, 0, self.tasks)
+        if self.schedule.is_direct:
+            status = self.launch(packed, 0, 0, self.schedule.tasks)
         else:
             is_serial = self.kernel.compacts and any(
                 values[pair.output] == values[pair.other] for pair in self.overlaps
             )
-            status = _cpu.run_stages(self.launch, self.stages, packed, is_serial)
+            status = self.schedule.run(packed, is_serial)
         if status:
             raise _faults.exception(status, self.program.faults, self.name)
         return self._result(arrays, out, 0)

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import _bindings
 from . import _types as types
-from ._device_array import LEGACY_STREAM, DeviceArray, strided_view_class
+from ._device_array import LEGACY_STREAM, DeviceArray, Scratch, strided_view_class
 from ._layout import Shape, contiguous_strides
 from ._nodes import Description, refused
 from ._storage import HOST, array
@@ -40,6 +40,9 @@ class Library:
         """Returns a function of the stream."""
         dtype = types.to_dtype(type_)
         return lambda stream: np.empty(shape, dtype)
+
+    def scratch_allocator(self, nbytes: int, device: int) -> Callable[[int], Any]:
+        return self.allocator((nbytes,), types.UINT8, device)
 
     @staticmethod
     def address(array: Any) -> int:
@@ -195,11 +198,15 @@ class Foreign(Library):
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
         if device == HOST:
             return super().allocator(shape, type_, device)
-        return partial(DeviceArray, shape, types.to_dtype(type_), device)
+        dtype = types.to_dtype(type_)
+        return lambda stream: DeviceArray(shape, dtype, device)
+
+    def scratch_allocator(self, nbytes: int, device: int) -> Callable[[int], Any]:
+        return super().scratch_allocator(nbytes, device) if device == HOST else partial(Scratch, nbytes, device)
 
     @staticmethod
     def address(array: Any) -> int:
-        return array.address if type(array) is DeviceArray else NUMPY.address(array)
+        return NUMPY.address(array) if type(array) is np.ndarray else array.address
 
     def current_stream(self, device: int) -> int:
         return self.stream

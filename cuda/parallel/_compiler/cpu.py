@@ -95,9 +95,8 @@ class CpuTarget(Target):
         imports = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
         if any(name.startswith("NRT_Mem") for name in imports):
             raise CompileError(NO_ALLOCATION)
-        return Code(
-            machine.emit_object(module), str(module), unit.faults, [n for n in imports if not n.startswith("llvm.")]
-        )
+        imports = [name for name in imports if not name.startswith("llvm.")]
+        return Code(machine.emit_object(module), str(module), unit.faults, imports, unit.has_loops)
 
 
 class _Modules:

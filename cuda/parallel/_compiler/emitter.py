@@ -155,6 +155,9 @@ class Emitter:
             raise Unsupported(f"`{getattr(function, '__name__', function)}` is not supported in an operator")
 
         def emit() -> Any:
+            assert self.unit
+            takes_array = any(isinstance(argument, nb.Array) for argument in strong)
+            self.unit.has_loops |= takes_array and function not in (len, operator.getitem)
             cast = [self.cast(argument, to).llvm for argument, to in zip(arguments, signature.args, strict=True)]
             return self.context.get_function(function_type, signature)(self.builder, cast)
 

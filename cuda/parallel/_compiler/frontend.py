@@ -111,6 +111,10 @@ class TypingContext:
         return self._context.can_convert(strengthen(source), strengthen(target))
 
 
+def is_users(function_ir: Any) -> bool:
+    return bool(function_ir.arg_names[-1:] == (CAPTURED,))
+
+
 def _is_mixed(numba_type: Any) -> bool:
     return isinstance(numba_type, nb.Tuple) and len(numba_type) > 0
 

@@ -13,7 +13,7 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from llvmlite import ir as llvm
-from numba.core import errors, ir, typing
+from numba.core import analysis, errors, ir, typing
 from numba.core import types as nb
 from numba.core.datamodel import models
 
@@ -24,7 +24,7 @@ from .._nodes import Unusable
 from .._types import Type
 from . import containers, numba_types, rules
 from .emitter import BYTES, I32, I64, Emitter, Value
-from .frontend import CAPTURED, Frontend, Typed, TypingContext, explain
+from .frontend import Frontend, Typed, TypingContext, explain, is_users
 from .numba_types import WEAK, Fixed, Unsupported, from_numba, show, to_numba
 
 FIRST_STATUS = 1 << 30  # Numba's own codes are small
@@ -36,6 +36,7 @@ class Code(NamedTuple):
     text: str  # the LLVM IR
     faults: dict[str, list[str]]
     imports: list[str]
+    has_loops: bool = False
 
 
 class Target:
@@ -155,6 +156,7 @@ class Unit:
     """The functions of one program."""
 
     kernel: Kernel
+    has_loops = False  # of the user's
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -179,6 +181,9 @@ class Unit:
         if id(function) not in self._lowered:
             target = self.target
             description = target.describe(function)
+            self.has_loops |= is_users(function.ir) and bool(
+                analysis.compute_cfg_from_blocks(function.ir.blocks).loops()
+            )
             library = target.library_for_function(self)
             with target.context.push_code_library(library):
                 with warnings.catch_warnings(action="ignore"):  # that a lambda has no `def` to take a line from
@@ -283,5 +288,5 @@ class Lowering:
 
     def return_exception(self, exception: Any, exc_args: Any = None, loc: Any = None) -> None:
         text = f": {', '.join(map(str, exc_args))}" if exc_args else ""
-        is_users = self.func_ir.arg_names[-1:] == (CAPTURED,)
-        self._emitter().fail(exception, f"the operator raised {exception.__name__}{text}" if is_users else text[2:])
+        message = f"the operator raised {exception.__name__}{text}" if is_users(self.func_ir) else text[2:]
+        self._emitter().fail(exception, message)

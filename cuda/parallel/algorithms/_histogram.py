@@ -107,7 +107,7 @@ class Histogram(Kernel):
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         copies = _count_copies(sizes.num_items, sizes.num_groups)
-        return [Stage(copies, sizes.num_items), Stage(1, 0)], copies * sizes.num_groups
+        return [Stage(copies, sizes.num_items), Stage(1, copies * sizes.num_groups)], copies * sizes.num_groups
 
 
 @np.errstate(over="ignore", invalid="ignore")

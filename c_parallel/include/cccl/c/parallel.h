@@ -20,7 +20,8 @@ typedef enum {
   CCCL_INVALID_ARGUMENT,
   CCCL_MISSING_LIBRARY,
   CCCL_COMPILE_FAILED,
-  CCCL_DRIVER_FAILED
+  CCCL_DRIVER_FAILED,
+  CCCL_INTERRUPTED
 } cccl_status;
 
 /* Why this thread's last failed call failed. */
@@ -45,7 +46,9 @@ typedef enum {
   CCCL_DIRECT = 64,      /* a sort's leaves hold its values, and what they carry, as a kernel does */
   CCCL_UNFUSED = 128,    /* round each product before adding to it, so that every copy of an operator agrees */
   CCCL_NO_COMBINE = 256, /* there is no cccl_combine, so warp_ir is not needed */
-  CCCL_FIRST_ONLY = 512  /* a sort need only place the first `inner` items of each group */
+  CCCL_FIRST_ONLY = 512, /* a sort need only place the first `inner` items of each group */
+  CCCL_ROUNDS = 1024,    /* cccl_combine rounds, so totals are made as trees and not as chains */
+  CCCL_MONOTONE = 2048   /* it adds floats, and a scan of items >= 0 must not fall; it may be given any bits */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
@@ -130,7 +133,33 @@ CCCL_API cccl_status cccl_load_compilers(const char* nvrtc_path, const char* nvj
 /* Compiles CUDA C++ to LTO-IR for any architecture. `flags` ends with a null pointer; `ir` lives until exit. */
 CCCL_API cccl_status cccl_compile(const char* source, const char* const* flags, cccl_bytes* ir);
 
+/* ---- Loops on the CPU ---- */
+
+/* Does the tasks [first, last) of a stage, and returns 0 or a fault. It must take no lock and own no memory. */
+typedef int (*cccl_loop)(const void* call, int64_t stage, int64_t first, int64_t last);
+
+typedef struct {
+  int64_t tasks;
+  int64_t threads; /* that it has work for */
+  int64_t is_long; /* then a caller with a watch leaves it to the pool */
+} cccl_stage;
+
+/* For a caller that holds a lock, such as Python's, and may be interrupted. It `leave`s the lock for the call. In a long
+ * stage it `enter`s it fifty times a second to ask. An interrupt takes the threads out of the loop, by SIGURG. */
+typedef struct {
+  void* (*leave)(void);
+  void (*enter)(void*);
+  int (*is_interrupted)(void);
+} cccl_watch;
+
+/* Runs the stages in order, on the cores that the calling thread may use, up to the first fault. `watch` is optional. */
+CCCL_API cccl_status cccl_host_run(cccl_loop loop, const void* call, const cccl_stage* stages, int64_t num_stages,
+                                   int64_t most_threads, const cccl_watch* watch, int* fault);
+
 /* ---- Devices and streams ---- */
+
+/* Work goes to a device's primary context, and the thread's current one is put back afterwards. A call fails if the
+ * current one is not a primary context, or if the device has been reset since this library first used it. */
 
 /* The device of this thread's current context, else 0. */
 CCCL_API cccl_status cccl_current_device(int* device);
@@ -141,12 +170,19 @@ CCCL_API cccl_status cccl_synchronize(int device);
 /* Waits on the host for the stream, unless it is being captured into a graph. */
 CCCL_API cccl_status cccl_stream_synchronize(int device, void* stream);
 
+/* Whether the stream is being captured into a graph. */
+CCCL_API cccl_status cccl_stream_is_captured(int device, void* stream, int* is_captured);
+
 /* Makes later work on `stream` wait for the work now on `other`. */
 CCCL_API cccl_status cccl_stream_wait(int device, void* stream, void* other);
 
 /* Memory in the order of a stream, for arrays that no other library can allocate. */
 CCCL_API cccl_status cccl_allocate(int device, void* stream, size_t bytes, void** memory);
 CCCL_API cccl_status cccl_free(int device, void* stream, void* memory);
+
+/* Memory that any stream may use. Freeing it waits for them all, and is safe during a capture. */
+CCCL_API cccl_status cccl_allocate_shared(int device, size_t bytes, void** memory);
+CCCL_API cccl_status cccl_free_shared(int device, void* memory);
 
 /* These return when the copy is complete. */
 CCCL_API cccl_status cccl_copy_to_device(int device, void* stream, void* to, const void* from, size_t bytes);
