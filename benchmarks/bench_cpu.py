@@ -2,6 +2,8 @@
 
 import functools
 import runpy
+import statistics
+import time
 from pathlib import Path
 
 import ml_dtypes
@@ -55,6 +57,31 @@ def reductions():
     )
 
 
+def lengths():
+    floats = rng.random(2**27, np.float32)
+    for n in (2**16, 100_003, *(2**k for k in range(17, 23)), 5_000_011, *(2**k for k in range(23, 28))):
+        x = floats[:n]
+        contenders = {
+            OURS: functools.partial(par.reduce, x, np.add),
+            f"{OURS}, Python operator": functools.partial(par.reduce, x, lambda a, b: a + b),
+            "NumPy": x.sum,
+        }
+        timer = functools.partial(host_time, calls=max(2**25 // n, 1))
+        compare("CPU: sum of float32", f"{n:,} items", contenders, x.sum(), timer=timer)
+        compare("CPU: sum of float32 after a pause", f"{n:,} items", contenders, x.sum(), timer=time_after_pause)
+
+
+def time_after_pause(call):
+    """The threads have gone to sleep by then."""
+    times = []
+    for _ in range(15):
+        time.sleep(0.003)
+        start = time.perf_counter()
+        call()
+        times.append(1e6 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
 def fused():
     x, y, small = rng.random(N, np.float32), rng.random(N, np.float32), rng.integers(0, 100, N, np.uint8)
     halves = x.astype(ml_dtypes.bfloat16)
@@ -98,4 +125,4 @@ def scans():
         compare(group, f"select {share:.0%}", contenders, x[x < share], timer=host_time)
 
 
-SUITES = [reductions, fused, segments, scans]
+SUITES = [reductions, lengths, fused, segments, scans]

@@ -64,12 +64,12 @@ struct Stretch {
   }
 };
 
-// One warp calls this with the tile's `own` stretch in lane 0, which receives all that comes before the tile.
-// The `tiles` tiles of a chain use the mailboxes from `first_box` on, and count_mailboxes() says how many.
-template <class S>
-CCCL_INLINE S look_back(Thread& thread, i64 first_box, unsigned tile, unsigned tiles, S own) {
-  S before{};
-  bool has_before = false, ends_node = true;
+// Goes up the tree with the tile's `own` stretch in lane 0. At each level `meet(sibling, count, ends_node)` receives
+// the earlier siblings, one a lane. If `ends_node`, it adds them to `own`. It returns whether the tile needs more of
+// them. The `tiles` tiles of a chain use the mailboxes from `first_box` on, and count_mailboxes() says how many.
+template <class S, class Meet>
+CCCL_INLINE void climb(Thread& thread, i64 first_box, unsigned tile, unsigned tiles, const S& own, Meet meet) {
+  bool ends_node = true;
 #pragma unroll 1
   for (; tiles > 1; first_box += tiles, tile /= 32, tiles = (tiles + 31) / 32) {
     const int position = tile % 32;
@@ -78,7 +78,17 @@ CCCL_INLINE S look_back(Thread& thread, i64 first_box, unsigned tile, unsigned t
     if (position == 0) continue;
     S sibling{};
     if (lane_id() < position) sibling = S::wait({thread.launch, first_box + tile - position + lane_id()});
-    const S siblings = sibling.join_lanes(thread, position);
+    if (!meet(sibling, position, ends_node) && !ends_node) return;
+  }
+}
+
+// One warp calls this with the tile's `own` stretch in lane 0, which receives all that comes before the tile.
+template <bool Folds, bool Counts>
+CCCL_INLINE auto look_back(Thread& thread, i64 first_box, unsigned tile, unsigned tiles, Stretch<Folds, Counts> own) {
+  Stretch<Folds, Counts> before{};
+  bool has_before = false;
+  climb(thread, first_box, tile, tiles, own, [&](auto sibling, int count, bool ends_node) {
+    const auto siblings = sibling.join_lanes(thread, count);
     if (lane_id() == 0) {
       if (ends_node) own.extend(thread, siblings);
       if (has_before)
@@ -87,8 +97,39 @@ CCCL_INLINE S look_back(Thread& thread, i64 first_box, unsigned tile, unsigned t
         before = siblings;
     }
     has_before = true;
-  }
+    return Counts || !siblings.has_head;
+  });
   return before;
+}
+
+using Part = Stretch<true, false>;
+
+// The same for a running sum, which needs it in parts: one for each bit of `tile`, back to a head. It calls
+// `put(i, total)` for the i-th nearest, and returns how many there are.
+template <class Put>
+CCCL_INLINE int look_back_in_parts(Thread& thread, i64 first_box, unsigned tile, unsigned tiles, Part own, Put put) {
+  const int lane = lane_id(), end = lane + 1;
+  int parts = 0;
+  bool is_open = true;
+  climb(thread, first_box, tile, tiles, own, [&](Part node, int count, bool ends_node) {
+    if (ends_node)
+      if (const Part last = own.of_lane(0); lane == 31) node = last;
+    // Each lane gets the total of as many lanes as the lowest bit of its end says.
+    const unsigned heads = __ballot_sync(all_lanes, node.has_head), earlier_heads = heads & low_bits(count);
+    const int size = end & -end, reach = min(__clz(heads << (31 - lane)), size - 1);
+#pragma unroll
+    for (int half = 1; half < 32; half *= 2) {
+      const Value earlier = from_lane(node.value, lane - half);
+      if (half <= reach) node.value = thread.combine(earlier, node.value);
+    }
+    if (ends_node) own = {from_lane(node.value, 31), heads != 0, 0};
+    const bool is_part = is_open && (count & -size) == end && !(earlier_heads >> lane >> 1);
+    const unsigned with_parts = __ballot_sync(all_lanes, is_part);
+    if (is_part) put(parts + __popc(with_parts >> lane >> 1), node.value);
+    parts += __popc(with_parts);
+    return is_open &= !earlier_heads;
+  });
+  return parts;
 }
 
 // All threads call this with their warp's stretch in lane 0, and receive all that comes before their warp.

@@ -51,33 +51,29 @@ CCCL_KERNEL(cccl_column_reduce) {
   const Columns columns{launch.num_groups, length, launch.inner};
 
   if (launch.split.stage == short_columns)
-    return walk_short_columns(thread, columns, [&](i64 column, i64 row, i64, Value item, Value& total) {
+    return walk_short_columns<Value>(thread, columns, [&](i64 column, i64 row, i64, Value item, Value& total) {
       total = row ? thread.combine(total, item) : item;
       if (row == length - 1) thread.finish(column, true, total);
     });
 
-  auto fold = [&](i64 index, i64 step, i64 count) {
-    Value total{};
-    if (has_totals) {
-#pragma unroll(value_words <= 4 ? 4 : 1)
-      for (i64 i = 0; i < count; ++i) total = i ? thread.combine(total, partials[index + i * step]) : partials[index];
-      return total;
-    }
+  auto fold_rows = [&](i64 index, i64 step, int count) {
+    if (has_totals) return fold(thread, count, [&](int i) { return partials[index + i * step]; });
+    Total total;
+    unsigned batches = 0;
 #pragma unroll 1
     for (int done = 0; done < count; done += rows, index += rows * step) {
       Input::Run<1> loaded[rows];
       load_rows(state, loaded, index, step, count - done);
+      Value batch = loaded[0].item(thread, index, 0);
 #pragma unroll
-      for (int r = 0; r < rows; ++r)
-        if (done + r < int(count)) {
-          const Value item = loaded[r].item(thread, index + r * step, 0);
-          total = done + r ? thread.combine(total, item) : item;
-        }
+      for (int r = 1; r < rows; ++r)
+        if (done + r < count) batch = thread.combine(batch, loaded[r].item(thread, index + r * step, 0));
+      total.add(thread, batches++, batch);
     }
-    return total;
+    return total.get(thread, batches);
   };
   // The second launch sees the totals as an array of (pieces, columns), and is told that shape.
-  reduce_columns(thread, columns, shared, fold, [&](i64 piece, i64 column, Value total) {
+  reduce_columns(thread, columns, shared, fold_rows, [&](i64 piece, i64 column, Value total) {
     if (launch.split.pieces > 1)
       partials[piece * columns.count + column] = total;
     else

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "port.cuh"
+#include "totals.cuh"
 
 namespace cccl {
 
@@ -17,13 +18,13 @@ struct Columns {
 };
 
 // For short columns: a thread takes several whole ones, so that it still has enough loads in flight.
-// `use(column, row, index, item, total)` sees each item in order, with the column's own running value.
-template <class Use>
+// `use(column, row, index, item, total)` sees each item in order, with a `Running` that is the column's own.
+template <class Running, class Use>
 CCCL_INLINE void walk_short_columns(Thread& thread, Columns columns, Use use) {
   constexpr int each = rows >= 8 ? 4 : 1, depth = rows >= 8 ? 2 : 1;
   const i64 first = i64(blockIdx.x) * threads * each + threadIdx.x;
   i64 index[each];
-  Value totals[each] = {};
+  Running totals[each] = {};
 #pragma unroll
   for (int c = 0; c < each; ++c) index[c] = columns.first_item(first + c * threads);
 #pragma unroll 1

@@ -38,7 +38,9 @@ enum Mode {
   direct = 64,
   unfused = 128,
   no_combine = 256,
-  first_only = 512
+  first_only = 512,
+  rounds = 1024,
+  monotone = 2048
 };
 
 // A segment's end counts for this many items when work is shared out.

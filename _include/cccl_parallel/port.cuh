@@ -189,11 +189,17 @@ struct Runs : Leaves::template Run<Count>... {
 
   CCCL_INLINE void store(const State& state, i64 first) { (Leaves::template Run<Count>::store(state, first), ...); }
 
+  template <int Begin = 0, int End = Count>
   CCCL_INLINE Value fold(Thread& thread, i64 first) {
-    Value total = item(thread, first, 0);
+    if constexpr (mode & rounds && End - Begin > 4) {
+      const Value left = fold<Begin, (Begin + End) / 2>(thread, first);
+      return thread.combine(left, fold<(Begin + End) / 2, End>(thread, first));
+    } else {
+      Value total = item(thread, first, Begin);
 #pragma unroll
-    for (int k = 1; k < Count; ++k) total = thread.combine(total, item(thread, first, k));
-    return total;
+      for (int k = Begin + 1; k < End; ++k) total = thread.combine(total, item(thread, first, k));
+      return total;
+    }
   }
 };
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "port.cuh"
+#include "totals.cuh"
 
 namespace cccl {
 
@@ -23,14 +24,12 @@ CCCL_INLINE Range range_of(Thread& thread, i64 group) {
 
 // Every lane receives the total.
 CCCL_INLINE Value fold_long(Thread& thread, i64 begin, i64 length) {
-  Value total{};
+  WarpTotal total;
 #pragma unroll 1
-  for (i64 done = 0; done < length; done += 32 * run) {
-    const Value part = thread.warp_fold(min(length - done, i64(32 * run)),
-                                        [&](int i) { return Input::item(thread, begin + done + i); });
-    if (lane_id() == 0) total = done ? thread.combine(total, part) : part;
-  }
-  return from_lane(total, 0);
+  for (i64 done = 0; done < length; done += 32 * run)
+    total.add(thread, warp_fold(thread, min(length - done, i64(32 * run)),
+                                [&](int i) { return Input::item(thread, begin + done + i); }));
+  return from_lane(total.get(thread), 0);
 }
 
 }  // namespace cccl
@@ -46,7 +45,7 @@ CCCL_KERNEL(cccl_range_reduce) {
     if (warp >= launch.num_groups) return;
     const Range range = range_of(thread, warp);
     const int count = (range.length + piece_length(range) - 1) / piece_length(range);
-    const Value total = thread.warp_fold(count, [&](int i) { return partials[warp * pieces + i]; });
+    const Value total = warp_fold(thread, count, [&](int i) { return partials[warp * pieces + i]; });
     if (lane_id() == 0) thread.finish(warp, count > 0, total);
     return;
   }
@@ -58,14 +57,8 @@ CCCL_KERNEL(cccl_range_reduce) {
     const i64 each = piece_length(range), skipped = task % pieces * each;
     range = {range.begin + skipped, min(range.length - skipped, each)};
   }
-  Value total{};
-  if (range.length <= short_range) {
-#pragma unroll 1
-    for (int i = 0; i < range.length; ++i) {
-      const Value item = Input::item(thread, range.begin + i);
-      total = i ? thread.combine(total, item) : item;
-    }
-  }
+  Value total = fold(thread, range.length <= short_range ? range.length : 0,
+                     [&](int i) { return Input::item(thread, range.begin + i); });
   for (unsigned waiting = __ballot_sync(all_lanes, range.length > short_range); waiting; waiting &= waiting - 1) {
     const int owner = __ffs(waiting) - 1;
     const Value folded =

@@ -3,6 +3,7 @@
 
 #include "mailbox.cuh"
 #include "port.cuh"
+#include "totals.cuh"
 
 namespace cccl {
 
@@ -65,20 +66,23 @@ CCCL_INLINE Value fold_share(Thread& thread, i64 runs, i64 tiles, int warp, int 
     tile = warp * each + min(i64(warp), extra);
     end = tile + each + (warp < extra);
   }
-  Value total{};
-  int lanes = 0;
+  // If the operator commutes, the lanes keep their own totals for several tiles.
+  constexpr int most_tiles = !commutative ? 1 : mode & rounds ? 8 : 1 << 30;
+  WarpTotal total;
 #pragma unroll 1
-  for (; tile < end; tile += commutative ? num_warps : 1) {
-    Value value{};
-    int holders = fold_tile(thread, tile * tile_runs, min(runs - tile * tile_runs, i64(tile_runs)), value);
-    if constexpr (!commutative) {
-      value = thread.warp_reduce(value, holders);
-      holders = 1;
+  while (tile < end) {
+    Value own{};
+    int lanes = 0;
+#pragma unroll 1
+    for (int taken = 0; taken < most_tiles && tile < end; ++taken, tile += commutative ? num_warps : 1) {
+      Value value{};
+      const int holders = fold_tile(thread, tile * tile_runs, min(runs - tile * tile_runs, i64(tile_runs)), value);
+      if (lane_id() < holders) own = taken ? thread.combine(own, value) : value;
+      lanes = max(lanes, holders);
     }
-    if (lane_id() < holders) total = lanes ? thread.combine(total, value) : value;
-    lanes = max(lanes, holders);
+    total.add(thread, thread.warp_reduce(own, lanes));
   }
-  return commutative ? thread.warp_reduce(total, lanes) : total;
+  return total.get(thread);
 }
 
 // Thread 0 receives the lane-0 values of the first `count` warps, combined in order.

@@ -1,17 +1,10 @@
 // Scans in one pass: whole, by rows, or in groups that flags or offsets mark.
-//
-// A head is an item that begins a group. Items past the end, or outside all segments, count as heads, which keeps them
-// from the operator.
 #pragma once
 
-#include "carry.cuh"
-#include "port.cuh"
+#include "running_sum.cuh"
 #include "search.cuh"
 
 namespace cccl {
-
-constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
-constexpr bool is_grouped = mode & (by_flags | by_offsets | by_rows);
 
 // With offsets, a first launch leaves the first segment of each tile after the `share` bytes of mailboxes.
 CCCL_INLINE i64* first_segments(const Launch& launch) {
@@ -51,76 +44,36 @@ CCCL_INLINE void mark_offsets(Thread& thread, i64 begin, unsigned* marks) {
   __syncthreads();
 }
 
-// A thread's items. Bit `r * run + k` of a mask stands for item k of row r.
-struct Items {
-  Thread& thread;
-  i64 first;
-  Input::Run<run> loaded[rows];
-  unsigned valid, heads;
-
-  CCCL_INLINE i64 index(int r) const { return first + r * row_items; }
-  static CCCL_INLINE bool has(unsigned mask, int r, int k) { return mask >> (r * run + k) & 1; }
-  static CCCL_INLINE unsigned of_row(unsigned mask, int r) { return mask >> r * run & low_bits(run); }
-
-  CCCL_INLINE unsigned before(i64 end) const {
-    const int remaining = clamp(end - first, 0, warp_items);
-    unsigned mask = 0;
+CCCL_INLINE void scan_tile(Thread& thread, Items& items) {
+  // Scan the runs' totals within the warp. `reached` marks the rows that no head in the warp cuts off from its start.
+  const int lane = lane_id();
+  Value before_run[rows];
+  unsigned reached = 0;
+  Part own{};
 #pragma unroll
-    for (int r = 0; r < rows; ++r) mask |= low_bits(min(remaining - r * row_items, run)) << r * run;
-    return mask;
+  for (int r = 0; r < rows; ++r) {
+    Value total{};
+#pragma unroll
+    for (int k = 0; k < run; ++k) total = items.step(total, r, k, k == 0);
+    const unsigned heads = __ballot_sync(all_lanes, items.of_row(items.heads, r));
+    total = thread.warp_scan(total, heads | 1);
+    if (r && !(heads & low_bits(lane + 1))) total = thread.combine(own.value, total);
+    before_run[r] = from_lane(lane == 31 ? own.value : total, lane - 1);
+    reached |= unsigned(!own.has_head && !(heads & low_bits(lane))) << r;
+    own.value = from_lane(total, 31), own.has_head |= heads != 0;
   }
 
-  CCCL_INLINE bool begins_group(int r, int k) const { return (is_grouped || r + k == 0) && has(heads & valid, r, k); }
-
-  CCCL_INLINE Value initial(int r, int k) {
-    Value value{};
-    thread.note(cccl_initial(&thread.state, index(r) + k, &value));
-    return value;
-  }
-
-  // The running value after an item.
-  CCCL_INLINE Value step(Value total, int r, int k, bool is_fresh) {
-    Value item;  // left undefined past the end, which spares a plain array any test
-    if (has(valid, r, k)) item = loaded[r].item(thread, index(r), k);
-    const bool seeds = mode & has_init && begins_group(r, k);
-    if (seeds) total = initial(r, k);
-    return seeds || !(is_fresh || has(heads, r, k)) ? thread.combine(total, item) : item;
-  }
-
-  CCCL_INLINE void scan_row(int r, Value total) {
-    Value results[run];
+  // Scan each run from all that precedes it.
+  const Value before = carry_into_warp(thread, 0, own).value;
+  items.valid = opaque(items.valid), items.heads = opaque(items.heads), reached = opaque(reached);
 #pragma unroll
-    for (int k = 0; k < run; ++k) {
-      const Value earlier = total;
-      results[k] = total = step(total, r, k, false);
-      if (mode & exclusive) results[k] = begins_group(r, k) ? initial(r, k) : earlier;
-    }
-    if (of_row(valid, r) == low_bits(run) && Output::Run<run>::aligned(thread.state)) {
-      Output::Run<run> stored{};
-#pragma unroll
-      for (int k = 0; k < run; ++k) stored.set_item(thread, index(r), k, results[k]);
-      stored.store(thread.state, index(r));
-    } else {
-#pragma unroll
-      for (int k = 0; k < run; ++k)
-        if (has(valid, r, k)) Output::set_item(thread, index(r) + k, results[k]);
-    }
+  for (int r = 0; r < rows; ++r) {
+    Value total = r == 0 && lane == 0 ? before : before_run[r], results[run];
+    if ((r || lane) && reached >> r & 1 && items.has(items.valid, r, 0)) total = thread.combine(before, total);
+    items.scan_row(r, total, false, results);
+    items.store_row(r, results);
   }
-
-  CCCL_INLINE unsigned row_starts() const {
-    const i64 length = max(thread.launch.length, 1LL), place = first - divide(first, length) * length;
-    const int period = min(length, i64(1) << 30), drift = period > row_items ? row_items : row_items % period;
-    unsigned pattern = 1, mask = 0;
-    for (int k = period; k < run; k += period) pattern |= 1u << k;
-    int distance = place ? min(length - place, i64(1) << 30) : 0;
-#pragma unroll
-    for (int r = 0; r < rows; ++r) {
-      if (distance < run) mask |= (pattern << distance & low_bits(run)) << r * run;
-      distance += distance < drift ? period - drift : -drift;
-    }
-    return mask;
-  }
-};
+}
 
 }  // namespace cccl
 
@@ -131,7 +84,7 @@ CCCL_KERNEL(cccl_scan) {
   Thread thread(launch, state);
   if constexpr (mode & by_offsets)
     if (launch.split.stage == 1) return find_first_segments(thread);
-  const int lane = lane_id(), in_tile = warp_id() * warp_items + lane * run;
+  const int in_tile = warp_id() * warp_items + lane_id() * run;
   const i64 begin = i64(blockIdx.x) * tile_items;
 
   // Load, and find the heads.
@@ -165,32 +118,10 @@ CCCL_KERNEL(cccl_scan) {
         if (items.has(items.valid, r, k))
           items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
   }
-  items.heads |= ~items.valid;
+  if (is_grouped || !(mode & monotone)) items.heads |= ~items.valid;
 
-  // Scan the runs' totals within the warp. `reached` marks the rows that no head in the warp cuts off from its start.
-  Value before_run[rows];
-  unsigned reached = 0;
-  Stretch<true, false> own{};
-#pragma unroll
-  for (int r = 0; r < rows; ++r) {
-    Value total = own.value;
-#pragma unroll
-    for (int k = 0; k < run; ++k) total = items.step(total, r, k, k == 0 && (r == 0 || lane > 0));
-    const unsigned heads = __ballot_sync(all_lanes, items.of_row(items.heads, r));
-    total = thread.warp_scan(total, heads | 1);
-    const Value rotated = from_lane(total, lane - 1);  // lane 0 gets the row's total
-    before_run[r] = lane ? rotated : own.value;
-    reached |= unsigned(!own.has_head && !(heads & low_bits(lane))) << r;
-    own.value = rotated, own.has_head |= heads != 0;
-  }
-
-  // Scan each run from all that precedes it.
-  const Value before = carry_into_warp(thread, 0, own).value;
-  items.valid = opaque(items.valid), items.heads = opaque(items.heads), reached = opaque(reached);
-#pragma unroll
-  for (int r = 0; r < rows; ++r) {
-    Value total = r == 0 && lane == 0 ? before : before_run[r];
-    if ((r || lane) && reached >> r & 1 && items.has(items.valid, r, 0)) total = thread.combine(before, total);
-    items.scan_row(r, total);
-  }
+  if constexpr (mode & monotone)
+    sum_tile(thread, items);
+  else
+    scan_tile(thread, items);
 }

@@ -6,6 +6,7 @@
 
 #include "port.cuh"
 #include "search.cuh"
+#include "totals.cuh"
 
 namespace cccl {
 
@@ -41,9 +42,8 @@ struct Walker {
   Staging& staging;
   Leftover* leftover;
   i64 item, item_end, segment, segment_end;
-  bool inherits;         // the current segment began in an earlier share
-  bool carries = false;  // lane 0's `carry` holds the current segment's items so far
-  Value carry{};
+  bool inherits;     // the current segment began in an earlier share
+  WarpTotal carry;   // its items so far
   i64 next_end = 0;  // the current segment ends here or later
 
   // Marks the segments that end by `high`, which it lowers if there are too many. Returns how many, or -1.
@@ -90,10 +90,10 @@ struct Walker {
     const int lane = lane_id();
     const unsigned valid = low_bits(min(high - lane * run, run)) & ~low_bits(low - lane * run);
     const unsigned marked = staging.last_items[lane], final = lane == (high - 1) / run ? 1u << (high - 1) % run : 0;
-    const unsigned lasts = opaque(marked | final), joins = opaque((valid & ~lasts) << 1 | (carries && lane == 0));
+    const unsigned lasts = opaque(marked | final), joins = opaque((valid & ~lasts) << 1);
     const int running = running_count(__popc(lasts));
     Value* const own = staging.totals + running - __popc(lasts);
-    Value total = carry, *next = own;
+    Value total{}, *next = own;
 #pragma unroll
     for (int k = 0; k < run; ++k) {
       Value item;  // left undefined outside the tile, which spares a plain array any test
@@ -102,13 +102,15 @@ struct Walker {
       if (lasts >> k & 1) *next++ = total;
     }
 
-    // A lane's last segment may run on into the next lane.
+    // A lane's last segment may run on into the next lane, and the tile's first may come from the tile before.
     const bool continues = __ballot_sync(all_lanes, (valid & ~lasts) >> (run - 1)) << 1 >> lane & 1;
     const Value before = from_lane(thread.warp_scan(total, __ballot_sync(all_lanes, !continues || lasts)), lane - 1);
     if (continues && lasts) *own = thread.combine(before, *own);
-    carries = __any_sync(all_lanes, final & ~marked);
+    const Value carried = carry.get(thread);
     __syncwarp();
-    carry = staging.totals[__shfl_sync(all_lanes, running, 31) - 1];
+    if (carry.count && lane == 0) staging.totals[0] = thread.combine(carried, staging.totals[0]);
+    __syncwarp();
+    carry = {staging.totals[__shfl_sync(all_lanes, running, 31) - 1], __any_sync(all_lanes, final & ~marked) != 0};
   }
 
   CCCL_INLINE void finish_marked(int count) {
@@ -140,9 +142,7 @@ struct Walker {
       load_remaining(thread.state, loaded, first, tile_items, lane_id() * run < high && low < high ? in_input : 0);
 
       if (high - low == tile_items && (next_end > base + high || segment == segment_end)) {
-        const Value total = thread.warp_reduce(loaded->fold(thread, first), 32);
-        if (lane_id() == 0) carry = carries ? thread.combine(carry, total) : total;
-        carries = true;
+        carry.add(thread, thread.warp_reduce(loaded->fold(thread, first), 32));
       } else {
         const int count = mark_ends(base, low, high);
         if (count < 0) return false;
@@ -200,7 +200,8 @@ CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
   const bool is_sound = 0 <= walker.item && walker.item <= walker.item_end &&
                         walker.item_end <= thread.launch.num_items && walker.segment <= walker.segment_end;
   if (!is_sound || !walker.walk()) thread.note(bad_offsets);
-  if (lane_id() == 0) scratch.tails[share] = walker.carry;
+  const Value tail = walker.carry.get(thread);
+  if (lane_id() == 0) scratch.tails[share] = tail;
 }
 
 CCCL_INLINE void join_shares(Thread& thread, i64 share) {
@@ -208,7 +209,7 @@ CCCL_INLINE void join_shares(Thread& thread, i64 share) {
   const Leftover& own = scratch.leftovers[share];
   const i64 segment = own.segment, first = own.first_share;
   if (segment < 0 || first >= share) return;
-  const Value earlier = thread.warp_fold(share - first, [&](int i) { return scratch.tails[first + i]; });
+  const Value earlier = warp_fold(thread, share - first, [&](int i) { return scratch.tails[first + i]; });
   if (lane_id() == 0) thread.finish(segment, true, thread.combine(earlier, own.head));
 }
 

@@ -139,6 +139,12 @@ struct Thread {
     note(cccl_finish(&state, group, has_items, &value));
   }
 
+  CCCL_INLINE Value initial(i64 index) {
+    Value value{};
+    note(cccl_initial(&state, index, &value));
+    return value;
+  }
+
   CCCL_INLINE i64 offset(i64 group) {
     i64 position = -1;
     note(cccl_offset(&state, group, &position));
@@ -164,16 +170,6 @@ struct Thread {
       if (distance <= reach) value = combine(earlier, value);
     }
     return value;
-  }
-
-  // Lane 0 receives `get(i)` for all i in [0, count), combined in order. Each lane takes neighbouring ones.
-  template <class Get>
-  CCCL_INLINE Value warp_fold(int count, Get get) {
-    const int each = (count + 31) / 32, first = lane_id() * each;
-    Value total{};
-#pragma unroll(value_words <= 4 ? 4 : 1)
-    for (int i = first; i < min(first + each, count); ++i) total = i > first ? combine(total, get(i)) : get(i);
-    return warp_reduce(total, (count + each - 1) / max(each, 1));
   }
 };
 

@@ -34,9 +34,11 @@ Tiling tile_scan(const cccl_build& build) {
   const int words = value_words(build);
   if (words > 16) return {128, 2, 1, 1};
   const int bytes = std::max(item_bytes(build.input), 4);
-  int run = std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), 16);
+  int run = std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), build.mode & rounds ? 8 : 16);
   while (run > 1 && (run * bytes > 64 || run * words > 16)) run /= 2;
-  const int rows = std::clamp(std::min({128 / (run * bytes), 32 / run, 12 / words}), 1, build.input.num_leaves ? 8 : 4);
+  // Across the wait for other tiles, a running sum holds each item's result, and other scans one value for each run.
+  const int most_held = build.mode & monotone ? 32 / (run * words) : std::min(32 / run, 12 / words);
+  const int rows = std::clamp(std::min(128 / (run * bytes), most_held), 1, build.input.num_leaves ? 8 : 4);
   return {256, words <= 4 ? 4 : 2, run, rows};
 }
 
@@ -65,7 +67,7 @@ void run_column_scan(Call& call) {
   require(groups > 0 && items >= groups && call.args.inner > 0, "columns must not be empty");
   if (!call.reserve(column_scratch(call))) return;
   const int64_t length = items / groups;
-  if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8))
+  if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8 && (length <= 1024 || !(call.build().mode & rounds))))
     return call.launch(ceil_div(groups, tiling.threads * (tiling.rows >= 8 ? 4 : 1)), {1});
   // Each warp looks back for its share of the columns in turn, so long chains get narrow tiles.
   const int widest = tiling.threads / (length > 1 << 17 ? 32 : length > 1 << 10 ? 16 : 8);

@@ -143,7 +143,7 @@ def _set_up_reduction(
         keys_out=compacting.bind_output(call, keys_out, count),
         out=compacting.bind_output(call, out, count),
         counts=compacting.bind_counts(call, counts, 1),
-        mode=BY_FLAGS,
+        mode=fold.mode | BY_FLAGS,
     )
     _protect_keys(keys, keys_out)
     return kernel, Sizes(count)

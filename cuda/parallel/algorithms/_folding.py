@@ -9,11 +9,11 @@ from .. import _debug, _promotion
 from .. import _types as types
 from .._builtins import BUILTINS, Builtin
 from .._call import Call
-from .._kernel import staged
+from .._kernel import ROUNDS, staged
 from .._layout import Shape
 from .._nodes import Fixed, Map, Node, StoreMap, stored_type
 from .._types import Type
-from . import _reduce_loops as loops
+from . import _fold_loops as loops
 from ._groups import Grouped, broadcasts
 
 if TYPE_CHECKING:
@@ -59,14 +59,21 @@ class Folding(Grouped):
         identities = map(self.builtin.identity, types.scalars(self.extremes))
         return g.assemble(self.value, lambda _: g.constant(next(identities)))
 
+    @property
+    def columns(self) -> int:
+        """How many a CPU thread takes side by side. It keeps LEVELS rows of them on its stack."""
+        return min(4096 // types.slot_bytes(self.value), 256)
+
     def cpu_constants(self) -> dict[str, Any]:
+        shared = {"columns": self.columns, "pending_columns": loops.LEVELS * self.columns}
         # LLVM vectorises a serial loop over integers by itself. Over floats it may not, as that changes the rounding.
-        if all(scalar.kind in "biu" for scalar in types.scalars(self.value)):
-            return {"fold": loops.serial_fold}
+        if not any(scalar.kind in "fc" for scalar in types.scalars(self.value)):
+            return shared | {"fold": loops.serial_fold, "chain": 1 << 62}
         block = loops.fold_lanes if self.commutative else loops.fold_tree
-        return {
+        return shared | {
             "fold": loops.blocked_fold,
-            "fold_block": block if types.slot_bytes(self.value) <= 32 else loops.serial_block,
+            "fold_block": block if types.slot_bytes(self.value) <= 32 else loops.fold_rows,
+            "chain": loops.CHAIN if self.mode & ROUNDS else 1 << 62,
         }
 
     def finish(self, g: Emitter, group: Value, has_items: Value, total: Value) -> None:
@@ -124,6 +131,8 @@ class Fold:
             _promotion.check_matches(item, declared, "the output")
             self.value = _promotion.accumulator(item, init and init.type, declared, self._returns)
         types.check_value(self.value, "the accumulator")
+        is_exact = self.builtin and self.builtin.identity_is_extreme
+        self.mode = ROUNDS * (not is_exact and any(scalar.kind in "fc" for scalar in types.scalars(self.value)))
         self.extremes = self.value
         if out and not finish and self.builtin and self.builtin.identity_is_extreme:
             self.extremes = _promotion.fieldwise(_narrower, self.value, out.declared, out.name)

@@ -51,9 +51,13 @@ class Reduction(Folding):
             return ([Stage(chunks, items), Stage(1, 0)], chunks) if chunks > 1 else ([Stage(1, items)], 0)
         if self.loop is loops.columns:
             pieces = loops.count_pieces(items, groups)
-            return [Stage(loops.count_strips(groups, inner) * pieces, items), *[Stage(1, 0)] * (pieces > 1)], slots
+            return [
+                Stage(loops.count_strips(groups, inner, self.columns) * pieces, items),
+                *[Stage(1, 0)] * (pieces > 1),
+            ], slots
         joins = shares > 1 and self.loop is loops.segments
-        return [Stage(shares, items + 4 * groups), *[Stage(1, 0)] * joins], slots
+        overlaps = items * groups if self.loop is loops.ranges else 0
+        return [Stage(shares, items + 4 * groups, overlaps), *[Stage(1, 0)] * joins], slots
 
 
 class Grouping:
@@ -143,7 +147,7 @@ def _setup(
     fold.check_init(init_shape)
     out = fold.output(out, groups.group_shape)
     parts = fold.parts(groups.count, commutative, fastmath) | groups.parts(fold.source, out)
-    return Reduction(**parts, init=fold.bind_init(init_shape, init_order)), groups.sizes
+    return Reduction(**parts, mode=fold.mode, init=fold.bind_init(init_shape, init_order)), groups.sizes
 
 
 _reduce = one_call("reduce", _setup, "x out offsets op map finish")

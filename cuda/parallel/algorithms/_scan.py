@@ -6,11 +6,15 @@ import math
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .._algorithm import one_call
+from .._builtins import BUILTINS
 from .._call import Call, integer
-from .._kernel import BY_FLAGS, BY_OFFSETS, BY_ROWS, EXCLUSIVE, HAS_INIT, Kernel, Sizes, Stage
+from .._kernel import BY_FLAGS, BY_OFFSETS, BY_ROWS, EXCLUSIVE, HAS_INIT, MONOTONE, ROUNDS, Kernel, Sizes, Stage
 from .._nodes import Node, Position, StoreMap, check_fits
 from . import _reduce_loops
+from . import _running_loops as running
 from . import _scan_loops as loops
 from ._folding import Fold, Folding
 from ._groups import Axes, Segments, check_one_grouping, position
@@ -33,7 +37,7 @@ class Scan(Folding):
 
     @property
     def loop(self) -> Any:
-        return loops.columns if self.algorithm == "column_scan" else loops.by_offsets
+        return running.columns if self.algorithm == "column_scan" else loops.by_offsets
 
     @property
     def functions(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -84,12 +88,17 @@ class Scan(Folding):
         return super().cpu_constants() | {
             "has_init": bool(self.mode & HAS_INIT),
             "exclusive": bool(self.mode & EXCLUSIVE),
+            "monotone": bool(self.mode & MONOTONE),
+            "sum_up": running.sum_in_blocks if self.mode & MONOTONE else running.sum_in_any_order,
+            "scan": running.scan_in_blocks if self.mode & ROUNDS else running.scan_serially,
         }
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
         stages, slots = loops.three_stages(sizes.num_items)
         if self.algorithm == "column_scan":
-            return [Stage(_reduce_loops.count_strips(sizes.num_groups, sizes.inner), sizes.num_items)], slots
+            return [
+                Stage(_reduce_loops.count_strips(sizes.num_groups, sizes.inner, self.columns), sizes.num_items)
+            ], slots
         return stages, slots
 
 
@@ -104,7 +113,8 @@ def _varies(init: Node) -> bool:
 def scan_mode(fold: Fold, exclusive: bool) -> int:
     if exclusive and not fold.init and not fold.builtin:
         raise TypeError("an exclusive scan needs an initial value, since the operator has no identity")
-    return HAS_INIT * bool(fold.init or exclusive) | EXCLUSIVE * exclusive
+    is_float_sum = fold.builtin is BUILTINS[np.add] and fold.mode == ROUNDS
+    return fold.mode | HAS_INIT * bool(fold.init or exclusive) | EXCLUSIVE * exclusive | MONOTONE * is_float_sum
 
 
 def _setup(

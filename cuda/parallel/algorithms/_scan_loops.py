@@ -6,7 +6,9 @@ With one chunk only the last stage runs.
 from typing import Any
 
 from .._kernel import Stage
-from ._reduce_loops import BAD_OFFSETS, COLUMNS, chunk_start, count_chunks, strip_of
+from ._fold_loops import fold_any
+from ._reduce_loops import BAD_OFFSETS, chunk_start, count_chunks
+from ._running_loops import carry, total_before
 
 
 def three_stages(num_items: int) -> tuple[list[Stage], int]:
@@ -25,29 +27,8 @@ def _bounds(k: Any, chunk: int) -> tuple[int, int]:
 
 def _sum_up(k: Any, chunk: int, start: int, end: int, heads: int) -> None:
     """Saves the total from the chunk's last head, or from its start, and the number of its heads."""
-    total = k.fold(k, start, end)
-    k.save(chunk, k.combine(k.initial(start), total) if k.has_init and heads else total)
+    k.save(chunk, k.sum_up(k, start, end - start, heads > 0))
     k.note(chunk, heads)
-
-
-def _carry(k: Any) -> None:
-    for chunk in range(1, count_chunks(k.num_items)):
-        if k.noted(chunk) == 0:
-            k.save(chunk, k.combine(k.saved(chunk - 1), k.saved(chunk)))
-        k.note(chunk, k.noted(chunk - 1) + k.noted(chunk))
-
-
-def _begin_group(k: Any, i: int) -> Any:
-    item = k.load(i)
-    total = k.combine(k.initial(i), item) if k.has_init else item
-    k.store(i, k.initial(i) if k.exclusive else total)
-    return total
-
-
-def _go_on(k: Any, i: int, earlier: Any) -> Any:
-    total = k.combine(earlier, k.load(i))
-    k.store(i, earlier if k.exclusive else total)
-    return total
 
 
 def segment_of(k: Any, item: int) -> int:
@@ -73,7 +54,7 @@ def check_offsets(k: Any, part: int, parts: int) -> None:
 def by_offsets(k: Any, stage: int, first: int, last: int) -> None:
     chunks = count_chunks(k.num_items)
     if stage == 1:
-        _carry(k)
+        carry(k)
         return
     for chunk in range(first, last):
         i, end = _bounds(k, chunk)
@@ -92,9 +73,7 @@ def by_offsets(k: Any, stage: int, first: int, last: int) -> None:
                 for j in range(i, stop):
                     k.copy(j)
             elif i < stop:
-                total = _begin_group(k, i) if i == k.offset(segment) else _go_on(k, i, k.saved(chunk - 1))
-                for j in range(i + 1, stop):
-                    total = _go_on(k, j, total)
+                k.scan(k, i, stop - i, 1, 0 if i == k.offset(segment) else chunk)
             i, segment = stop, segment + 1
 
 
@@ -113,22 +92,37 @@ def _sum_up_flagged(k: Any, chunk: int) -> None:
     _sum_up(k, chunk, start if heads else begin, end, heads)
 
 
-def scan_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
-    for i in range(begin, end):
-        total = _begin_group(k, i) if k.flag(0, i) else _go_on(k, i, total)
+def _end_of_run(k: Any, start: int, end: int) -> int:
+    stop = start + 1
+    while stop < end and not k.flag(0, stop):
+        stop += 1
+    return stop
 
 
-def total_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
-    group = k.noted(chunk - 1) if chunk else 0
-    for i in range(begin, end):
-        item = k.load(i)
-        if k.flag(0, i):
+def scan_flagged(k: Any, chunk: int) -> None:
+    start, end = _bounds(k, chunk)
+    inherits = start < end and not k.flag(0, start)
+    while start < end:
+        stop = _end_of_run(k, start, end)
+        k.scan(k, start, stop - start, 1, chunk if inherits else 0)
+        start, inherits = stop, False
+
+
+def total_flagged(k: Any, chunk: int) -> None:
+    start, end = _bounds(k, chunk)
+    group, total = k.noted(chunk - 1) if chunk else 0, total_before(k, chunk) if chunk else k.nothing()
+    inherits = start < end and not k.flag(0, start)
+    while start < end:
+        stop = _end_of_run(k, start, end)
+        part = fold_any(k, start, stop)
+        if inherits:
+            total = k.combine(total, part)
+        else:
             if group:
                 k.finish(group - 1, 1, total)
-            k.keep(0, group, k.pick(i))
-            group, total = group + 1, item
-        else:
-            total = k.combine(total, item)
+            k.keep(0, group, k.pick(start))
+            group, total = group + 1, part
+        start, inherits = stop, False
     if end == k.num_items:
         if group:
             k.finish(group - 1, 1, total)
@@ -137,25 +131,13 @@ def total_flagged(k: Any, chunk: int, begin: int, end: int, total: Any) -> None:
 
 def by_flags(k: Any, stage: int, first: int, last: int) -> None:
     if stage == 1:
-        _carry(k)
+        carry(k)
         return
     for chunk in range(first, last):
         if stage == 0 and count_chunks(k.num_items) > 1:
             _sum_up_flagged(k, chunk)
         else:
-            begin, end = _bounds(k, chunk)
-            k.go_through(k, chunk, begin, end, k.saved(chunk - 1) if chunk else k.nothing())
-
-
-def columns(k: Any, stage: int, first: int, last: int) -> None:
-    totals = k.buffer(COLUMNS)
-    for strip in range(first, last):
-        _, index, width = strip_of(k, strip)
-        for x in range(width):
-            k.put(totals, x, _begin_group(k, index + x))
-        for row in range(1, k.num_items // k.num_groups):
-            for x in range(width):
-                k.put(totals, x, _go_on(k, index + row * k.inner + x, k.get(totals, x)))
+            k.go_through(k, chunk)
 
 
 def _keep_flagged(k: Any, part: int, begin: int, end: int, position: int) -> int:
