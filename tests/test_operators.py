@@ -377,6 +377,6 @@ def test_shifts_past_the_width(on, dtype):
     x, counts = np.array([[5], [-5]]).astype(dtype), np.array([0, 1, 63, 64, 65, 200], dtype)
     result = par.transform(lambda x, n: (x << n, x >> n, x >> 64), on(x), on(counts))
     assert_equal(result, (x << counts, x >> counts, np.broadcast_to(x >> 64, (2, 6))))
-    x, counts = x.astype(np.int8), counts.astype(np.int8)
+    x, counts = x.astype(np.int8), counts.astype(np.uint8)
     result = par.transform(lambda x, n: (np.left_shift(x, n), np.right_shift(x, n)), on(x), on(counts))
-    assert_equal(result, (x << counts, x >> counts))
+    assert_equal(result, (np.int64(x) << counts, np.int64(x) >> counts))

@@ -4,6 +4,7 @@ import dis
 import hashlib
 import marshal
 from collections.abc import Iterator
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -15,9 +16,9 @@ BARE = ""
 class Code:
     """Compared by identity, which is cheap. Its repr is the digest, so equal code shares compiled kernels."""
 
-    def __init__(self, code: CodeType) -> None:
-        self.code = code
-        self.digest = hashlib.sha256(ascii(_meaning(code)).encode()).hexdigest()
+    def __init__(self, code: CodeType, signatures: tuple[Any, ...] = (), local_types: tuple[Any, ...] = ()) -> None:
+        self.code, self.signatures, self.local_types = code, signatures, local_types  # as declared to Numba
+        self.digest = hashlib.sha256(ascii((_meaning(code), signatures, local_types)).encode()).hexdigest()
         roots: dict[tuple[bool, str], Paths] = {}
         _find_paths(code, roots)
         self.globals = [(name, paths) for (is_global, name), paths in roots.items() if is_global]
@@ -29,11 +30,16 @@ class Code:
         return self.digest
 
     def __reduce__(self) -> Any:
-        return _from_marshal, (marshal.dumps(self.code),)
+        return _from_marshal, (marshal.dumps(self.code), self.signatures, self.local_types)
 
 
-def _from_marshal(data: bytes) -> Code:
-    return Code(marshal.loads(data))
+def _from_marshal(data: bytes, *declarations: Any) -> Code:
+    return Code(marshal.loads(data), *declarations)
+
+
+@lru_cache(256)
+def declared(code: Code, signatures: tuple[Any, ...], local_types: tuple[Any, ...]) -> Code:
+    return Code(code.code, signatures, local_types) if signatures or local_types else code
 
 
 def _meaning(constant: Any) -> Any:

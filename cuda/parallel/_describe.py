@@ -4,7 +4,9 @@ A description is a hashable tuple, `(node class, *its parameters)`. Together the
 prepared launch; the values (addresses and numbers) are packed into it. This code runs on every call, so it is terse.
 """
 
+import enum
 import functools
+import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
@@ -24,7 +26,11 @@ MOST_VALUES = 1024
 # Their attributes and functions are taken to be constant, and Numba or our compiler knows what they mean.
 LIBRARIES = frozenset(("builtins", "math", "cmath", "operator", "_operator", "numpy", "numba", "ml_dtypes"))
 
-_INT, _BIG_INT = (Number, types.WEAK_INT, "q"), (Number, types.UINT64, "Q")
+UNCOMPILED = frozenset(("cupy", "jax", "jaxlib", "torch"))  # whose functions are for whole arrays
+_NOT_THE_USERS = LIBRARIES | UNCOMPILED
+_NUMPY_UFUNCS = {value for value in vars(np).values() if isinstance(value, np.ufunc)}
+
+_INT, _BIG_INT = (Number, types.WEAK_INT, "q"), (Number, types.WEAK_UINT, "Q")
 _FLOAT, _BOOL = (Number, types.WEAK_FLOAT, "d"), (Number, types.BOOL, "?")
 _COMPLEX = (Number, types.WEAK_COMPLEX, "16s")
 
@@ -55,10 +61,9 @@ def _read_numpy_scalar(scalar: np.generic, values: Values) -> Description:
 
 
 def _read_tuple(items: tuple[Any, ...], values: Values) -> Description:
-    names = getattr(items, "_fields", ())
-    if names:
-        types.named_classes[names] = type(items)
-    return Group, "named" if names else "tuple", names, None, *[READERS[type(item)](item, values) for item in items]
+    if names := getattr(items, "_fields", ()):
+        return Group, "named", names, type(items), *[READERS[type(item)](item, values) for item in items]
+    return Group, "tuple", (), None, *[READERS[type(item)](item, values) for item in items]
 
 
 def _read_function(function: Any, values: Values, depth: int = 0) -> Description:
@@ -66,7 +71,7 @@ def _read_function(function: Any, values: Values, depth: int = 0) -> Description
     names = code.captures
     if not (names or function.__defaults__ or function.__kwdefaults__):
         return Group, "function", names, code
-    if is_library(function):
+    if is_library(function, _NOT_THE_USERS):
         return _read_constant(function, values)
     captured = []
     scope = function.__globals__
@@ -103,13 +108,38 @@ def _read_method(method: Any, values: Values, depth: int = 0) -> Description:
 
 def _read_callable(instance: Any, values: Values, depth: int = 0) -> Description:
     """A function that Numba has decorated, or an object with `__call__`."""
-    if hasattr(instance, "py_func"):
-        return _read_captured(instance.py_func, values, {}, depth)
-    if type(instance).__name__ == "ufunc" and hasattr(np, instance.__name__):  # CuPy's or JAX's
-        return Fixed, getattr(np, instance.__name__)
-    if is_library(instance) or not isinstance(instance.__call__, MethodType):
+    if _is_jitted(instance):
+        return _read_jitted(instance, values, depth)
+    if type(instance).__name__ == "ufunc":
+        return _read_ufunc(instance, values)
+    if is_library(instance, _NOT_THE_USERS) or not isinstance(instance.__call__, MethodType):
         return _read_constant(instance, values)
     return _read_method(instance.__call__, values, depth)
+
+
+def _is_jitted(instance: Any) -> bool:
+    return isinstance(getattr(instance, "py_func", None), FunctionType)
+
+
+def _read_jitted(jitted: Any, values: Values, depth: int) -> Description:
+    description = _read_function(jitted.py_func, values, depth)
+    if description[0] is not Group:
+        return description
+    # Numba compiles no more once it has been given signatures.
+    overloads = () if getattr(jitted, "_can_compile", True) else jitted.overloads.values()
+    declarations = tuple(overload.signature for overload in overloads), tuple(getattr(jitted, "locals", {}).items())
+    return *description[:3], _code.declared(description[3], *declarations), *description[4:]
+
+
+def _read_ufunc(ufunc: Any, values: Values) -> Description:
+    """One that a user made may have any name, so only a library's own stands for NumPy's."""
+    if ufunc in _NUMPY_UFUNCS:
+        return Fixed, ufunc
+    name = ufunc.__name__
+    for home in ("cupy", "jax.numpy", "scipy.special"):
+        if getattr(sys.modules.get(home), name, None) is ufunc and isinstance(getattr(np, name, None), np.ufunc):
+            return Fixed, getattr(np, name)
+    return refused, f"is the ufunc `{name}`, which is not one of NumPy's: pass the Python function that it stands for"
 
 
 def _read_constant(value: Any, values: Values) -> Description:
@@ -127,16 +157,18 @@ def _read_iterator(iterator: Any, values: Values) -> Description:
     return iterator._describe(values)  # type: ignore[no-any-return]
 
 
-def is_library(value: Any) -> bool:
+def is_library(value: Any, libraries: frozenset[str] = LIBRARIES) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
     if isinstance(value, FunctionType):  # `functools.wraps` copies the module's name
         home = value.__globals__.get("__name__") or ""
-    return home.partition(".")[0] in LIBRARIES or home.startswith("cuda.parallel.")
+    return home.partition(".")[0] in libraries or home.startswith("cuda.parallel.")
 
 
 def _read_captured(value: Any, values: Values, paths: Paths, depth: int) -> Description:
     """Reads what an operator refers to by name. `paths` are the attributes that it goes on to read."""
     reader = READERS[type(value)]
+    if reader is _read_int and value == 1 << 64:  # the modulus of hashes
+        return Fixed, value
     if reader in _PLAIN:
         return reader(value, values)
     if value is _UNDEFINED:
@@ -155,8 +187,7 @@ def _read_composite(value: Any, values: Values, paths: Paths, depth: int, reader
             return refused, f"is a {type(value).__name__} of {len(value)} items: capture an array instead"
         return Group, "tuple", (), None, *[_read_captured(item, values, {}, depth) for item in value]
     if isinstance(value, tuple):
-        types.named_classes[value._fields] = type(value)  # type: ignore[attr-defined]
-        return Group, "named", value._fields, None, *[_read_captured(item, values, {}, depth) for item in value]  # type: ignore[attr-defined]
+        return Group, "named", value._fields, type(value), *[_read_captured(item, values, {}, depth) for item in value]  # type: ignore[attr-defined]
     if isinstance(value, dict) and all(type(key) is str for key in value):
         return (
             Group,
@@ -165,17 +196,25 @@ def _read_composite(value: Any, values: Values, paths: Paths, depth: int, reader
             None,
             *[_read_captured(item, values, {}, depth) for item in value.values()],
         )
+    if isinstance(value, enum.Enum) and (BARE in paths or not paths):
+        return Fixed, value
     if reader is _read_other:
         return _libraries.read_by_protocol(value, values) or _read_object(value, values, paths, depth)
     if paths and BARE not in paths and reader in (_read_callable, _read_class) and not is_library(value):
         return _read_object(value, values, paths, depth)
     if reader is _read_callable and not (
-        is_library(value) or hasattr(value, "py_func") or type(value).__name__ == "ufunc"
+        is_library(value, _NOT_THE_USERS) or _is_jitted(value) or type(value).__name__ == "ufunc"
     ):
         return _read_object(value, values, paths | {BARE: {}, "__call__": {}}, depth)
-    if reader in (_read_function, _read_partial, _read_method, _read_callable):
+    if reader in (_read_function, _read_partial, _read_method, _read_callable, _read_class):
         return reader(value, values, depth)  # type: ignore[no-any-return]
     return reader(value, values)  # type: ignore[no-any-return]
+
+
+class _Held(bytes):
+    """Takes no room in the state, and keeps alive what a property may have made just for us."""
+
+    attributes: dict[str, Any]
 
 
 def _read_object(value: Any, values: Values, paths: Paths, depth: int) -> Description:
@@ -187,12 +226,23 @@ def _read_object(value: Any, values: Values, paths: Paths, depth: int) -> Descri
     names = tuple(name for name in paths if name != BARE)
     if type(value).__module__ == "builtins" and not isinstance(value, ModuleType | type):
         return refused, f"is a {type(value).__name__}, which an operator cannot use"
-    fields = [_read_captured(getattr(value, name, _UNDEFINED), values, paths[name], depth) for name in names]
-    return Group, "object", names, None, *fields
+    values.append(held := _Held())
+    held.attributes = {name: getattr(value, name, _UNDEFINED) for name in names}
+    fields = [_read_captured(attribute, values, paths[name], depth) for name, attribute in held.attributes.items()]
+    return counted, (Group, "object", names, None, *fields)
 
 
-def _read_class(cls: type, values: Values) -> Description:
-    return Fixed, cls
+def _read_class(cls: Any, values: Values, depth: int = 0) -> Description:
+    if not (issubclass(cls, tuple) and hasattr(cls, "_fields")):
+        return Fixed, cls
+    defaults = getattr(cls, "_field_defaults", {})
+    return (
+        Group,
+        "class",
+        tuple(defaults),
+        cls,
+        *[_read_captured(item, values, {}, depth) for item in defaults.values()],
+    )
 
 
 class _Readers(dict[type, Reader]):
@@ -203,13 +253,16 @@ class _Readers(dict[type, Reader]):
         if reader is None:
             is_callable = any("__call__" in vars(base) for base in cls.__mro__)
             reader = _read_iterator if hasattr(cls, "_describe") else _read_callable if is_callable else _read_other
+        if len(self) >= 1024:  # a program may make classes without end
+            self.clear()
         self[cls] = reader
         return reader
 
 
 _UNDEFINED = object()
 _BY_BASE: list[tuple[Any, Reader]] = [
-    ((str, NoneType, np.dtype, np.ufunc, BuiltinFunctionType), _read_constant),
+    ((str, NoneType, np.dtype, BuiltinFunctionType), _read_constant),
+    (np.ufunc, _read_ufunc),
     (np.generic, _read_numpy_scalar),
     (bool, _read_bool),
     (int, _read_int),
@@ -221,7 +274,15 @@ _BY_BASE: list[tuple[Any, Reader]] = [
     (MethodType, _read_method),
     (type, _read_class),
 ]
-_PLAIN: set[Reader] = {_read_constant, _read_numpy_scalar, _read_bool, _read_int, _read_float, _read_complex}
+_PLAIN: set[Reader] = {
+    _read_constant,
+    _read_ufunc,
+    _read_numpy_scalar,
+    _read_bool,
+    _read_int,
+    _read_float,
+    _read_complex,
+}
 READERS = _Readers()
 
 

@@ -86,7 +86,7 @@ class Number(Node):
         return self.type if self.is_python else self.stored
 
     def absorb(self, item: Type) -> None:
-        if self.is_python_int and self.type == types.UINT64 == self.stored:
+        if self.is_python_int and self.type == types.WEAK_UINT == self.stored:
             self.type = types.WEAK_INT
 
     def narrow(self, accumulator: Type) -> None:
@@ -123,8 +123,6 @@ class Fixed(Node):
     def __init__(self, call: Call, name: str, value: Any) -> None:
         super().__init__(call, name)
         self.type = types.Constant(constant_name(value), value)
-        if isinstance(value, type) and hasattr(value, "_fields"):
-            types.named_classes[value._fields] = value
 
     def fit(self, view: View) -> Any:
         return self.type
@@ -142,9 +140,7 @@ def constant_name(value: Any) -> str:
     if not hasattr(value, "__name__"):
         return f"{type(value).__name__} {value!r}"
     name = f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', value.__name__)}"
-    if isinstance(value, type):
-        name += repr([getattr(value, part, None) for part in ("_fields", "_field_defaults", "__members__", "__mro__")])
-    return name
+    return name + repr(value.__mro__) if isinstance(value, type) else name
 
 
 def refused(call: Call, name: str, reason: str) -> Node:
@@ -163,9 +159,11 @@ class Group(Node):
 
     def __init__(self, call: Call, name: str, form: str, names: tuple[str, ...], tag: Any, *children: Description):
         super().__init__(call, name)
+        if isinstance(cls := tag, type):
+            call.classes[tag := types.NamedClass.of(cls)] = cls
         self.form, self.names, self.tag = form, names, tag
         was_capturing = call.capturing
-        call.capturing |= form in ("function", "partial")
+        call.capturing |= form in types.CALLABLES
         self.children = tuple(call.build(child, self._label(i, was_capturing)) for i, child in enumerate(children))
         call.capturing = was_capturing
 
@@ -318,6 +316,17 @@ class StoreMap(Output, Wrapper):
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         self.inner.store(g, index, g.call(self.children[1].load(g, index), value))
+
+
+class Exact(Output, Wrapper):
+    """An output for integers, where one that it cannot hold is a fault."""
+
+    def store(self, g: Emitter, index: Value, value: Value) -> None:
+        least, most = types.whole_numbers(held := self.inner.declared or types.INT64)
+        if held != types.INT64:
+            message = f"an index or a count does not fit its {held} output: use a wider, signed integer type"
+            g.check((value >= least) & (value <= most), OverflowError, message)
+        self.inner.store(g, index, value)
 
 
 class Flip(Wrapper):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from . import _types as types
+from ._builtins import Builtin
 from ._types import INT64, RANK, SCALARS, Compound, Scalar, Type
 
 
@@ -12,20 +13,28 @@ def promote(a: Scalar, b: Scalar) -> Scalar:
     """NumPy 2's common type, except that integers of mixed sign stay integers."""
     if a.weak == b.weak:
         if a.weak:
-            return max(a, b, key=lambda scalar: RANK[scalar.kind])
+            return max(a, b, key=lambda scalar: (RANK[scalar.kind], scalar.kind == "u"))
         common = SCALARS[np.promote_types(a.name, b.name).name]
         return INT64 if common.kind == "f" and RANK[a.kind] == RANK[b.kind] == 1 else common
     weak, typed = (a, b) if a.weak else (b, a)
-    return SCALARS[np.result_type(typed.name, {"i": 0, "f": 0.0, "c": 0j}[weak.kind]).name]
+    return SCALARS[np.result_type(typed.name, {"i": 0, "u": 0, "f": 0.0, "c": 0j}[weak.kind]).name]
+
+
+def mix(a: Scalar, b: Scalar) -> Scalar:
+    """The common type inside an operator, where a mask or a count does not widen a float."""
+    if (RANK[a.kind] > 1) == (RANK[b.kind] > 1):
+        return promote(a, b)
+    return max(a, b, key=lambda scalar: RANK[scalar.kind])
+
+
+def keep_uint64(a: Scalar, b: Scalar) -> Scalar:
+    """What `a` becomes beside `b`. No type holds both uint64 and negative numbers, so uint64 stays."""
+    return a if a == types.UINT64 and promote(a, b) == INT64 else promote(a, b)
 
 
 def comparable(a: Scalar, b: Scalar) -> Scalar:
-    """What `a` becomes, to be compared with `b`. No type holds both uint64 and negative numbers, so uint64 stays.
-
-    A Python number is not weak here, since 300 must not wrap to meet bytes.
-    """
-    common = promote(types.strong(a), types.strong(b))
-    return a if a == types.UINT64 and common == INT64 else common
+    """What `a` becomes, to be compared with `b`. A Python number is not weak here: 300 must not wrap to meet bytes."""
+    return keep_uint64(types.strong(a), types.strong(b))
 
 
 def fieldwise(rule: Callable[[Scalar, Scalar], Scalar], a: Type, b: Type | None, what: str) -> Type:
@@ -41,8 +50,9 @@ def fieldwise(rule: Callable[[Scalar, Scalar], Scalar], a: Type, b: Type | None,
     if len(a.fields) != len(b.fields) or (a.names != b.names and set(a.names) == set(b.names)):
         raise TypeError(f"{what} is {b}, which does not match {a}")
     fields = [fieldwise(rule, x, y, what) for x, y in zip(a.fields, b.fields, strict=True)]
-    # A plain tuple takes on the other's names, so that an operator can use them on both operands.
-    return types.with_fields(b if a.form == "tuple" and None not in b.fields else a, fields)
+    # A plain tuple takes on the other's names and class, so that an operator can use them on both operands.
+    takes_on = a.form == "tuple" or (a.form == "named" and b.tag and a.names == b.names)
+    return types.with_fields(b if takes_on and None not in b.fields else a, fields)
 
 
 def spread(like: Type, type_: Type) -> Type:
@@ -68,17 +78,20 @@ def check_storable(value: Type, target: Type | None, what: str) -> None:
     fieldwise(check, value, target, what)
 
 
-def accumulator(item: Type, init: Type | None, output: Type | None, returns: Callable[[Type], Type]) -> Type:
+def accumulator(
+    item: Type, init: Type | None, output: Type | None, returns: Callable[[Type], Type], builtin: Builtin | None
+) -> Type:
     """The common type of the three, raised to what the operator `returns` for two values of a type."""
-    common = fieldwise(promote, item, init, "the initial value")
-    common = types.strong(fieldwise(promote, common, output and types.loaded(output), "the output"))
+    may_be_negative = builtin and not builtin.identity_is_extreme
+    common = fieldwise(promote if may_be_negative else keep_uint64, item, init, "the initial value")
+    common = types.strong(fieldwise(keep_uint64, common, output and types.loaded(output), "the output"))
 
     # BOOL marks the fields for which nothing names a width.
     def name_width(mark: Scalar, source: Scalar) -> Scalar:
         return mark if source.weak or source.kind == "b" else INT64
 
     marks = types.map_scalars(lambda _: types.BOOL, common)
-    for source in (init, output):
+    for source in (None if builtin else init, output):
         marks = fieldwise(name_width, marks, source, "the accumulator")
     width_named = [mark == INT64 for mark in types.scalars(marks)]
 

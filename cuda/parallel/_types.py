@@ -11,6 +11,7 @@ import numpy as np
 
 MOST_VALUE_BYTES = 512
 MOST_NESTING = 32
+CALLABLES = ("function", "partial", "class")
 
 
 class Scalar(NamedTuple):
@@ -18,10 +19,11 @@ class Scalar(NamedTuple):
     kind: str  # one of "biufc", as in NumPy
     size: int
     swapped: bool = False
+    widened_from: str = ""  # the 16-bit float that an item was, which decides how it compares with Python's numbers
 
     @property
     def weak(self) -> bool:
-        return self.name in ("int", "float", "complex")
+        return self.name in ("int", "uint", "float", "complex")
 
     def __str__(self) -> str:
         return f"Python {self.name}" if self.weak else self.name
@@ -30,20 +32,53 @@ class Scalar(NamedTuple):
 class Compound(NamedTuple):
     """A tuple, a named tuple, a record or one axis of a sub-array; or a function, with what it has captured."""
 
-    form: str  # "tuple", "named", "record", "array"; or, if captured, "object", "dict", "function", "partial"
+    form: str  # "tuple", "named", "record", "array"; or, if captured, "object", "dict", or one of CALLABLES
     fields: tuple[Type, ...]
     names: tuple[str, ...] = ()
-    tag: Any = None  # a function's Code
+    tag: Any = None  # a function's Code, or a named tuple's NamedClass
     offsets: tuple[int, ...] = ()  # the layout in memory, where there is one
     size: int = 0
 
     def __str__(self) -> str:
         if self.form == "array":
             return f"{next(scalars(self))}{list(array_shape(self))}" if len(set(scalars(self))) == 1 else "array"
-        if self.form in ("function", "partial"):
+        if self.form in CALLABLES:
             return "function"
         labels = [f"{name}: " for name in self.names] or [""] * len(self.fields)
         return "(" + ", ".join(f"{label}{field}" for label, field in zip(labels, self.fields, strict=True)) + ")"
+
+
+class NamedClass(NamedTuple):
+    """All that compiled code depends on of a named tuple's class. Each call knows the class itself."""
+
+    name: str
+    fields: tuple[str, ...]
+    methods: tuple[str, ...]  # the special methods and the fields that it gives a meaning of its own
+
+    @classmethod
+    def of(cls, named: Any) -> NamedClass:
+        own = {
+            name
+            for base in named.__mro__[:-1]
+            for name, value in vars(base).items()
+            if base is not tuple and (name in named._fields or (name.startswith("__") and callable(value)))
+            if "_fields" not in vars(base) or name not in ("__new__", *named._fields)
+        }
+        return cls(named.__qualname__, named._fields, tuple(sorted(own)))
+
+
+def own_method(tag: Any, methods: Sequence[str]) -> str | None:
+    """Why a named tuple cannot be used where Python would call one of these."""
+    method = next((method for method in methods if isinstance(tag, NamedClass) and method in tag.methods), None)
+    return method and f"{tag.name.rpartition('.')[2]}.{method} is not compiled: call a plain function instead"
+
+
+def refuse_own_methods(type_: Type, *methods: str) -> None:
+    if isinstance(type_, Compound):
+        if reason := own_method(type_.tag, methods):
+            raise TypeError(reason)
+        for field in type_.fields:
+            refuse_own_methods(field, *methods)
 
 
 class Table(NamedTuple):
@@ -72,14 +107,14 @@ SCALARS["bfloat16"] = Scalar("bfloat16", "f", 2)
 BOOL, UINT8, INT64, UINT64 = SCALARS["bool"], SCALARS["uint8"], SCALARS["int64"], SCALARS["uint64"]
 FLOAT32, FLOAT64 = SCALARS["float32"], SCALARS["float64"]
 WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX = Scalar("int", "i", 8), Scalar("float", "f", 8), Scalar("complex", "c", 16)
+WEAK_UINT = Scalar("uint", "u", 8)  # a Python integer of 2**63 or more
 RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
-# So that a result can come back as the class that the user's operator names.
-named_classes: dict[tuple[str, ...], Any] = {}
 
-
-def named_class(names: tuple[str, ...]) -> Any:
-    return named_classes.get(names) or named_classes.setdefault(names, collections.namedtuple("Result", names))  # type: ignore[misc]
+@lru_cache(256)
+def plain_class(names: tuple[str, ...]) -> Any:
+    """For fields that have names but no class, as those of Awkward's records."""
+    return collections.namedtuple("Result", names)  # type: ignore[misc]
 
 
 @lru_cache(256)
@@ -180,12 +215,19 @@ def native(type_: Type) -> Type:
 @lru_cache(256)
 def loaded(type_: Type) -> Type:
     """What an operator sees of a stored type: the native byte order, and 16-bit floats widened."""
-    return map_scalars(lambda scalar: FLOAT32 if (scalar.kind, scalar.size) == ("f", 2) else scalar, native(type_))
+    widen = lambda s: FLOAT32._replace(widened_from=s.name) if (s.kind, s.size) == ("f", 2) else s
+    return map_scalars(widen, native(type_))
 
 
 @lru_cache(256)
 def strong(type_: Type) -> Type:
-    return map_scalars(lambda s: SCALARS[f"{s.name}{8 * s.size}"] if s.weak else s, type_)
+    """As a plain type, which says nothing of where a number came from."""
+    return map_scalars(lambda s: SCALARS[f"{s.name}{8 * s.size}"] if s.weak else s._replace(widened_from=""), type_)
+
+
+def within_32_bits(type_: Type) -> Type:
+    halve = lambda s: SCALARS[f"{s.name.rstrip('0123456789')}{4 * s.size}"] if alignment(s) == 8 else s
+    return map_scalars(halve, type_)
 
 
 @lru_cache(256)
@@ -207,6 +249,16 @@ def word_counts(type_: Type) -> tuple[int, int]:
     return counts[0], counts[1]
 
 
+def whole_numbers(scalar: Scalar) -> tuple[int, int]:
+    """The least and the greatest of the unbroken run of integers that a type holds."""
+    if scalar.kind in "iu":
+        return int(np.iinfo(scalar.name).min), int(np.iinfo(scalar.name).max)
+    if scalar.kind == "b":
+        return 0, 1
+    digits = {"bfloat16": 8, "float16": 11, "float32": 24, "complex64": 24}.get(scalar.name, 53)
+    return -(2**digits), 2**digits
+
+
 def slot_bytes(type_: Type) -> int:
     wide, narrow = word_counts(type_)
     return 8 * wide + 4 * narrow
@@ -222,10 +274,13 @@ def check_value(type_: Type, what: str) -> None:
 
 
 def to_json(type_: Type) -> Any:
-    return type_.name if isinstance(type_, Scalar) else [type_.form, [*map(to_json, type_.fields)], type_.names]
+    if isinstance(type_, Scalar):
+        return type_.name
+    return [type_.form, [*map(to_json, type_.fields)], type_.names, type_.tag]
 
 
 def from_json(data: Any) -> Type:
     if isinstance(data, str):
         return {scalar.name: scalar for scalar in (WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX)}.get(data) or SCALARS[data]
-    return Compound(data[0], tuple(map(from_json, data[1])), tuple(data[2]))
+    form, fields, names, tag = data
+    return Compound(form, tuple(map(from_json, fields)), tuple(names), tag and NamedClass(tag[0], *map(tuple, tag[1:])))

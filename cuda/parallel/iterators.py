@@ -6,12 +6,12 @@ import numpy as np
 
 from . import _nodes as nodes
 from . import _storage
-from ._call import integer
 from ._describe import Values, describe
 from ._kernel import staged
 from ._nodes import Description
+from ._options import integer
 from ._promotion import promote
-from ._types import MOST_NESTING, strong
+from ._types import FLOAT64, MOST_NESTING, strong
 
 __all__ = [
     "CacheModifiedInputIterator",
@@ -90,7 +90,9 @@ def _check_number(name: str, number: Any) -> Any:
 
 @staged
 def _count(g: Any, position: Any, start: Any, step: Any) -> Any:
-    return g.convert(start + step * position, strong(promote(g.type_of(start), g.type_of(step))))
+    common = strong(promote(g.type_of(start), g.type_of(step)))
+    position = position if common.kind in "iu" else g.convert(position, FLOAT64)  # float32 could not count far
+    return g.convert(start + step * position, common)
 
 
 class CountingIterator(Iterator):

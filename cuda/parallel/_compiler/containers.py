@@ -12,7 +12,8 @@ from numba.core import cgutils
 from numba.core import types as nb
 
 from .. import _types as types
-from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, parts_of, scalar_of, show
+from . import integers, objects
+from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
 
 if TYPE_CHECKING:
     from .emitter import Emitter, Value
@@ -30,14 +31,6 @@ def _shape(value: Value) -> tuple[int, ...]:
     return types.tuple_shape(from_numba(value.type)) if _is_tuple(value) else ()
 
 
-def named_tuple(g: Emitter, cls: Any, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-    try:
-        fields = cls(*arguments, **keywords)
-    except TypeError as error:
-        raise Unsupported(str(error)) from None
-    return g.compound([*map(g.constant, fields)], "named", cls._fields)
-
-
 def _fixed(g: Emitter, table: Value, shape: tuple[int, ...]) -> Value:
     """A captured array as a sub-array. Its shape is known only at run time, so the other operand says what it is."""
     if table.type.ndim != len(shape):
@@ -53,6 +46,8 @@ def _fixed(g: Emitter, table: Value, shape: tuple[int, ...]) -> Value:
 
 def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     """Broadcasts as NumPy does: an operand with fewer axes repeats along the first."""
+    for argument in arguments:
+        objects.check_sequence(argument.type)
     widest = max(map(_shape, arguments), key=len)
     arguments = [_fixed(g, a, widest[-a.type.ndim :]) if isinstance(a.type, nb.Array) else a for a in arguments]
     shapes = [_shape(argument) for argument in arguments]
@@ -91,6 +86,8 @@ def _matmul(g: Emitter, a: Value, b: Value) -> Value:
 
 def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: bool = False) -> Callable[..., Value]:
     def fold(g: Emitter, *arguments: Value) -> Value:
+        if len(arguments) == 1:
+            objects.check_sequence(arguments[0].type)
         if not arguments or (len(arguments) == 1 and not _is_tuple(arguments[0])):
             return g.native(native, *arguments)
         if flatten and len(arguments) > 1:
@@ -105,7 +102,14 @@ def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: 
 def _truth(g: Emitter, value: Value) -> Value:
     if form_of(value.type) in ("array", "object", "dict", "record"):
         raise Unsupported(f"the truth of {show(value.type)} is ambiguous: use .all() or .any() on a sub-array")
+    objects.refuse_methods(value.type, "__bool__", "__len__")
     return value if value.type == nb.boolean else g.native(bool, value)
+
+
+def _extreme(largest: bool, g: Emitter, a: Value, b: Value) -> Value:
+    if is_integer(a.type) and is_integer(b.type):
+        return integers.extreme(g, largest, a, b)
+    return g.select(_truth(g, b > a if largest else b < a), b, a)
 
 
 def _contains(g: Emitter, items: Value, item: Value) -> Value:
@@ -113,6 +117,7 @@ def _contains(g: Emitter, items: Value, item: Value) -> Value:
         return g.constant(item.type.literal_value in items.type.names)
     if form_of(items.type) not in ("tuple", "named", "array"):
         raise Unsupported(f"`in` is not supported for {show(items.type)}: use a tuple or a list")
+    objects.refuse_methods(items.type, "__contains__")
     return functools.reduce(
         operator.or_, [_truth(g, field.equals(item)) for field in g.fields(items)], g.constant(False)
     )
@@ -130,12 +135,14 @@ def _limits(info: Any, names: tuple[str, ...]) -> Callable[..., Value]:
 
 
 def _sum(g: Emitter, items: Value, *start: Value) -> Value:
+    objects.check_sequence(items.type)
     return functools.reduce(operator.add, g.fields(items), *start) if _is_tuple(items) else g.native(sum, items, *start)
 
 
 def _len(g: Emitter, value: Value) -> Value:
     if form_of(value.type) == "object":
-        raise Unsupported("only the attributes of a captured object can be used")
+        raise Unsupported(objects.ONLY_BY_NAME)
+    objects.refuse_methods(value.type, "__len__")
     return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), WEAK[types.WEAK_INT])
 
 
@@ -143,16 +150,15 @@ def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
     """A negative index counts from the end."""
     position = g.convert(index, types.INT64)
     if index.type.signed:
-        position = g.select(position < 0, position + extent, position)
+        position = g.select(index < 0, position + extent, position)
     g.check(g.below(position, extent), IndexError, f"an index is outside {what}")
     return position
 
 
 def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
-    if form_of(base.type) == "object" or (
-        form_of(base.type) == "dict" and not isinstance(index.type, nb.StringLiteral)
-    ):
-        raise Unsupported("a captured object can be used only by its attributes, and a dict only by literal keys")
+    is_by_key = form_of(base.type) == "dict" and isinstance(index.type, nb.StringLiteral)
+    if not is_by_key and form_of(base.type) != "function":  # whose fields are what it has captured
+        objects.check_sequence(base.type, "__getitem__")
     if _is_tuple(index) and len(index.type):
         first, *others = g.fields(index)
         picked, rest = getitem(g, base, first), g.compound(others)
@@ -232,8 +238,8 @@ def attribute(g: Emitter, base: Value, name: str) -> Value:
         return base if name == "real" else g.constant(0)
     if form_of(base.type) == "members":
         return base.type.tag.attribute(g, base, name)  # type: ignore[no-any-return]
-    if name in (names := parts_of(base.type)[1]) and form_of(base.type) in ("named", "record", "object", "dict"):
-        return g.fields(base)[names.index(name)]
+    if (field := objects.field(g, base, name)) is not None:
+        return field
     if form_of(base.type) == "array" and name in ("shape", "T"):
         return g.constant(_shape(base)) if name == "shape" else _transpose(g, base)
     if isinstance(base.type, nb.Array) and name in ("shape", "size", "ndim", "T"):
@@ -267,8 +273,8 @@ FUNCTIONS: dict[Any, Callable[..., Value]] = {
     np.dot: _matmul,
     len: _len,
     sum: _sum,
-    min: _fold(lambda g, a, b: g.select(_truth(g, b < a), b, a), min),
-    max: _fold(lambda g, a, b: g.select(_truth(g, b > a), b, a), max),
+    min: _fold(functools.partial(_extreme, False), min),
+    max: _fold(functools.partial(_extreme, True), max),
     np.sum: _fold(lambda g, a, b: a + b, np.sum, flatten=True),
     np.min: _fold(lambda g, a, b: g.call(np.minimum, a, b), np.min, flatten=True),
     np.max: _fold(lambda g, a, b: g.call(np.maximum, a, b), np.max, flatten=True),

@@ -78,25 +78,32 @@ class CpuTarget(Target):
 
         unit.kernel = kernel
         unit.export(ENTRY, [nb.voidptr, nb.int64, nb.int64, nb.int64], body)
-        module = binding.parse_assembly(str(unit.module))
+        context = binding.create_context()  # the global one would keep every kernel's constants and types
+        module = binding.parse_assembly(str(unit.module), context)
         for library in unit.libraries:
-            module.link_in(binding.parse_assembly(cgutils.normalize_ir_text(str(library.module))))
+            module.link_in(binding.parse_assembly(cgutils.normalize_ir_text(str(library.module)), context))
         for linked in dict.fromkeys(unit.library._linking_libraries):
             if linked is not rtsys.library:
-                module.link_in(linked._get_module_for_linking(), preserve=True)
+                module.link_in(binding.parse_bitcode(linked._get_module_for_linking().as_bitcode(), context))
         for symbol in (*module.functions, *module.global_variables):
             if not symbol.is_declaration and symbol.name != ENTRY and not symbol.name.startswith("llvm."):
                 symbol.linkage = "internal"
-        machine = unit.library.codegen._tm
-        tuning = binding.create_pipeline_tuning_options(speed_level=3)
-        tuning.loop_vectorization, tuning.slp_vectorization = True, False
-        passes = binding.create_pass_builder(machine, tuning)
-        passes.getModulePassManager().run(module, passes)
+        _optimise(module, machine := unit.library.codegen._tm)
         imports = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
         if any(name.startswith("NRT_Mem") for name in imports):
             raise CompileError(NO_ALLOCATION)
         imports = [name for name in imports if not name.startswith("llvm.")]
         return Code(machine.emit_object(module), str(module), unit.faults, imports, unit.has_loops)
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization, tuning.slp_vectorization = True, False
+    builder = binding.create_pass_builder(machine, tuning)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    binding.newpassmanagers.NewPassManager._dispose(passes)  # its own `close` frees nothing
+    passes.detach()
 
 
 class _Modules:

@@ -17,8 +17,8 @@ from numba.core import types as nb
 from .. import _bindings
 from .. import _types as types
 from .._types import Compound, Scalar, Type
-from . import memory, rules
-from .numba_types import Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
+from . import integers, memory, rules
+from .numba_types import WIDE, Huge, Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
 
 if TYPE_CHECKING:
     from .target import Target, Unit
@@ -72,6 +72,9 @@ class Emitter:
     def _value(self, numba_type: Any, emit: Callable[[], Any]) -> Value:
         return Value(self, numba_type, emit() if self.builder else None)
 
+    def wrap(self, numba_type: Any, llvm: Any) -> Value:
+        return Value(self, numba_type, llvm)
+
     # Values.
 
     def constant(self, value: Any) -> Value:
@@ -79,9 +82,10 @@ class Emitter:
             return value
         if type(value) is tuple:
             return self.compound([self.constant(item) for item in value])
-        numba_type = self.target.constant_type(value)
+        numba_type = value if isinstance(value, Huge) else self.target.constant_type(value)
+        number = float(numba_type.value) if isinstance(numba_type, Huge) else value
         return self._value(
-            numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), value)
+            numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), number)
         )
 
     def integer(self, value: int) -> Value:
@@ -115,18 +119,31 @@ class Emitter:
     def assemble(self, type_: Type, scalar: Callable[[Scalar], Value]) -> Value:
         """Builds a value of a type, one number at a time."""
         if isinstance(type_, Compound):
-            return self.compound([self.assemble(field, scalar) for field in type_.fields], type_.form, type_.names)
+            return self.compound(
+                [self.assemble(field, scalar) for field in type_.fields], type_.form, type_.names, type_.tag
+            )
         return self.convert(scalar(type_), type_)
 
     def cast(self, value: Value, numba_type: Any) -> Value:
+        if value.type == WIDE and isinstance(numba_type, nb.Float | nb.Complex):  # neither target converts 128 bits
+            signed, unsigned = (self.cast(self.cast(value, half), numba_type) for half in (nb.int64, nb.uint64))
+            return self.select(value < 0, signed, unsigned)
         return self._value(numba_type, lambda: self.context.cast(self.builder, value.llvm, value.type, numba_type))
+
+    def coerce(self, value: Value, numba_type: Any) -> Value:
+        """A cast that no one asked for, so it must not change an integer."""
+        if value.type != numba_type and isinstance(value.type, nb.BaseTuple) and isinstance(numba_type, nb.BaseTuple):
+            value = self.compound([self.coerce(*pair) for pair in zip(self.fields(value), numba_type, strict=True)])
+        elif value.type == integers.PYTHON_INT and numba_type == nb.uint64:
+            self.check(value >= 0, OverflowError, integers.NEGATIVE)
+        return self.cast(value, numba_type)
 
     def convert(self, value: Value, type_: Type) -> Value:
         """Casts number by number. One number fills every field of a compound."""
         if isinstance(type_, Compound):
             fields = self.fields(value) if isinstance(value.type, nb.BaseTuple) else [value] * len(type_.fields)
             converted = [self.convert(field, to) for field, to in zip(fields, type_.fields, strict=True)]
-            return self.compound(converted, type_.form, type_.names)
+            return self.compound(converted, type_.form, type_.names, type_.tag)
         if type_.kind == "b" and scalar_of(value.type) != types.BOOL:
             return value.differs(0)
         if type_.kind == "c" and isinstance(value.type, nb.Boolean):
@@ -148,8 +165,9 @@ class Emitter:
 
     def native(self, function: Any, *arguments: Value) -> Value:
         """Calls with Numba's own meaning."""
-        strong = [strengthen(argument.type) for argument in arguments]
-        function_type, signature = self.target.resolve(self.target.substitute(function, strong), strong, {})
+        given = [argument.type for argument in arguments]
+        strong = [*map(strengthen, given)]
+        function_type, signature = self.target.resolve(self.target.substitute(function, strong), given, {})
 
         if len(signature.args) != len(arguments):
             raise Unsupported(f"`{getattr(function, '__name__', function)}` is not supported in an operator")
@@ -174,7 +192,7 @@ class Emitter:
         common = self.target.typing.unify_types(*(value.type for value in values))
         if common is None:
             raise Unsupported(f"{' and '.join(show(value.type) for value in values)} have no common type")
-        return [self.cast(value, common) for value in values]
+        return [self.coerce(value, common) for value in values]
 
     def select(self, condition: Value, if_true: Any, if_false: Any) -> Value:
         a, b = self.unify([self.constant(if_true), self.constant(if_false)])
@@ -269,3 +287,4 @@ class Emitter:
         return self.load_word(BYTES, self.advance(self.leaves, 8 * leaf), 8)
 
     read, write, table, parts_of_complex = memory.read, memory.write, memory.table, memory.parts_of_complex
+    rounded = memory.rounded

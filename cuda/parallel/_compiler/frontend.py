@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import inspect
 import linecache
@@ -12,21 +11,20 @@ import warnings
 from types import CellType, FunctionType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numba.core import analysis, compiler, errors, ir, ir_utils, typed_passes, typing, untyped_passes
+from numba.core import analysis, compiler, errors, typed_passes, typing, untyped_passes
 from numba.core import types as nb
 
+from .. import _promotion
 from .. import _types as types
 from .._errors import CompileError
-from .._kernel import staged
-from .._nodes import Unusable
 from . import containers, rules
 from .emitter import Emitter, Value
-from .numba_types import WEAK, Unsupported, show, strengthen, unify
+from .numba_types import Unsupported, from_numba, show, strengthen, unify
+from .rewriting import Captured, rewrite
 
 if TYPE_CHECKING:
     from .target import Target
 
-CAPTURED = "$captured"
 ITERATE = ("getiter", enumerate, zip)
 
 
@@ -36,12 +34,6 @@ class Typed(NamedTuple):
     types: Any
     return_type: Any
     calls: Any
-
-
-class Captured(NamedTuple):
-    """Stands in a function's globals or cells for a field of its extra argument."""
-
-    field: int
 
 
 class TypingContext:
@@ -74,12 +66,9 @@ class TypingContext:
                 tuples = [
                     self._g.compound(self._g.unify(self._g.fields(v))) if _is_mixed(v.type) else v for v in values
                 ]
-                adapted = [
-                    value.type if isinstance(value.type, nb.BaseTuple) else strengthen(value.type) for value in tuples
-                ]
-                return self._target.resolve(function, adapted, {})[1]
+                return self._target.resolve(function, [value.type for value in tuples], {}, keeps_tuples=True)[1]
             strong = {name: strengthen(keyword) for name, keyword in keywords.items()}
-            return self._target.resolve(function, [*map(strengthen, arguments)], strong)[1]
+            return self._target.resolve(function, [*arguments], strong)[1]
 
         return self._follow(result, function, *arguments, *keywords.values())
 
@@ -111,25 +100,14 @@ class TypingContext:
         return self._context.can_convert(strengthen(source), strengthen(target))
 
 
-def is_users(function_ir: Any) -> bool:
-    return bool(function_ir.arg_names[-1:] == (CAPTURED,))
-
-
 def _is_mixed(numba_type: Any) -> bool:
     return isinstance(numba_type, nb.Tuple) and len(numba_type) > 0
-
-
-@staged
-def _loop_variable(g: Emitter, item: Value, iterator: Value) -> Value:
-    """In Python a range yields Python's integers, which are weak."""
-    is_range = isinstance(iterator.type, nb.RangeIteratorType) and item.type == nb.int64
-    return g.cast(item, WEAK[types.WEAK_INT]) if is_range else item
 
 
 class Frontend:
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.typed = functools.lru_cache(1024)(self._type)
+        self.typed = functools.lru_cache(512)(self.infer)
 
     def call_internal(self, g: Emitter, function: Any, arguments: list[Value]) -> Value:
         """Calls one of this package's functions, whose globals are constants."""
@@ -150,13 +128,18 @@ class Frontend:
             arguments = [*_bind(g, function, arguments, keywords, defaults), closure]
         except Unsupported as error:
             raise _compile_error(function, None, str(error)) from None
-        return g.invoke(self.typed(closure.type, tuple(argument.type for argument in arguments)), arguments)
+        signature = closure.type.tag.signatures and _choose(g, function, closure.type.tag.signatures, arguments[:-1])
+        if signature:
+            arguments[:-1] = [_as_declared(g, *pair) for pair in zip(arguments, signature.args, strict=False)]
+        result = g.invoke(self.typed(closure.type, tuple(argument.type for argument in arguments)), arguments)
+        return _as_declared(g, result, signature.return_type) if signature else result
 
-    def _type(self, function: Any, argument_types: tuple[Any, ...]) -> Typed:
+    def infer(self, function: Any, argument_types: tuple[Any, ...]) -> Typed:
         is_closure = not isinstance(function, FunctionType)
+        local_types = dict(function.tag.local_types) if is_closure else {}
         function = self._rebuild(function) if is_closure else function
         state = compiler.StateDict(args=argument_types, flags=compiler.Flags(), typemap=None, calltypes=None)
-        state.update(return_type=None, status=SimpleNamespace(can_fallback=False), locals={})
+        state.update(return_type=None, status=SimpleNamespace(can_fallback=False), locals=local_types)
         state.update(parfor_diagnostics=SimpleNamespace(replaced_fns={}))
         try:
             with warnings.catch_warnings():
@@ -164,13 +147,13 @@ class Frontend:
                 state.func_ir = compiler.run_frontend(function)
                 state.func_id = state.func_ir.func_id
                 untyped_passes.InlineClosureLikes().run_pass(state)
-                _rewrite(state.func_ir, is_closure)
+                rewrite(state.func_ir, is_closure)
                 analysis.rewrite_semantic_constants(state.func_ir, argument_types)
                 analysis.dead_branch_prune(state.func_ir, argument_types)
                 untyped_passes.GenericRewrites().run_pass(state)
                 untyped_passes.ReconstructSSA().run_pass(state)
                 inferred = typed_passes.type_inference_stage(
-                    self.target.typing, self.target.context, state.func_ir, argument_types, None
+                    self.target.typing, self.target.context, state.func_ir, argument_types, None, state.locals
                 )
                 state.typemap, state.return_type, state.calltypes = inferred[:3]
                 typed_passes.PreLowerStripPhis().run_pass(state)
@@ -190,6 +173,29 @@ class Frontend:
         return FunctionType(code.code, scope | {"__name__": __name__}, closure=tuple(map(CellType, cells)))
 
 
+def _as_declared(g: Emitter, value: Value, declared: Any) -> Value:
+    """Converts numbers and tuples of them to a type in one of Numba's signatures."""
+    own, wanted = from_numba(value.type), from_numba(declared)
+    if not all(isinstance(leaf, types.Scalar) for type_ in (own, wanted) for leaf in types.scalars(type_)):
+        return value
+    return g.convert(value, _promotion.spread(own, wanted))
+
+
+def _choose(g: Emitter, function: Any, signatures: tuple[Any, ...], arguments: list[Value]) -> Any:
+    """The signature that Numba would. It has no say about captured arrays, which are read as they are."""
+    given = [nb.unliteral(strengthen(argument.type)) for argument in arguments]
+    cases = {
+        signature.replace(
+            args=[a if isinstance(a, nb.Array) else p for a, p in zip(given, signature.args, strict=True)]
+        )
+        for signature in signatures
+    }
+    ordered = sorted(cases, key=str)
+    if chosen := g.target.numba_typing.resolve_overload(function, ordered, given, {}):
+        return chosen
+    raise _compile_error(function, None, f"none of its signatures takes ({', '.join(map(show, given))})")
+
+
 def _bind(
     g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None
 ) -> list[Value]:
@@ -203,54 +209,6 @@ def _bind(
     if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
         raise Unsupported("a ** parameter is not supported")
     return [g.constant(argument) for argument in bound.arguments.values()]
-
-
-def _rewrite(function: Any, is_closure: bool) -> None:
-    """Reads captured values from the extra argument, weakens loop counters, and reduces each `raise` to its text."""
-    entry = function.blocks[min(function.blocks)]
-    captured = entry.scope.define(CAPTURED, entry.loc)
-    for block in function.blocks.values():
-        if isinstance(block.terminator, ir.Raise):
-            block.body = [_static_raise(function, block.terminator)]
-    for block in function.blocks.values():
-        body = []
-        for statement in block.body:
-            value = statement.value if isinstance(statement, ir.Assign) else None
-            if isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, Unusable):
-                raise errors.TypingError(value.value.replace("the captured ", ""), loc=statement.loc)
-            if isinstance(value, ir.Global | ir.FreeVar) and isinstance(value.value, Captured):
-                statement.value = ir.Expr.static_getitem(captured, value.value.field, None, statement.loc)
-            elif isinstance(value, ir.Const) and type(value.value) is int and not -(2**63) <= value.value < 2**64:
-                value.value = float(value.value)  # as in `bits / 2**64`
-            elif isinstance(value, ir.Expr) and value.op == "pair_first":
-                callee, item = (block.scope.make_temp(statement.loc) for _ in range(2))
-                body.append(
-                    ir.Assign(ir.Global("_loop_variable", _loop_variable, statement.loc), callee, statement.loc)
-                )
-                body.append(ir.Assign(value, item, statement.loc))
-                iterator = function.get_definition(value.value).value
-                statement.value = ir.Expr.call(callee, [item, iterator], (), statement.loc)
-            body.append(statement)
-        block.body = body
-    if is_closure:
-        entry.prepend(ir.Assign(ir.Arg(CAPTURED, function.arg_count, entry.loc), captured, entry.loc))
-        function.arg_count += 1
-        function.arg_names = (*function.arg_names, CAPTURED)
-    function._definitions = ir_utils.build_definitions(function.blocks)
-
-
-def _static_raise(function: Any, statement: Any) -> Any:
-    """Text that is only known at run time is dropped, since a GPU cannot build it."""
-
-    def constant(variable: Any) -> Any:
-        return getattr(ir_utils.guard(ir_utils.get_definition, function, variable), "value", None)
-
-    raised = statement.exception and ir_utils.guard(ir_utils.get_definition, function, statement.exception)
-    is_call = isinstance(raised, ir.Expr) and raised.op == "call"
-    cls = constant(raised.func) if is_call else getattr(raised, "value", None)
-    text = [constant(argument) for argument in raised.args] if is_call else []
-    cls = cls if isinstance(cls, type) and issubclass(cls, BaseException) else builtins.RuntimeError
-    return ir.StaticRaise(cls, tuple(part for part in text if isinstance(part, str)), statement.loc)
 
 
 def explain(function: Any, error: Exception) -> CompileError:

@@ -24,8 +24,8 @@ def _ceil(x: Any) -> Any:
     return int(np.ceil(x))
 
 
-def _trunc(x: Any) -> Any:
-    return int(x)
+def nearest_integer(x: Any) -> Any:
+    return int(np.rint(x))
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -65,10 +65,18 @@ def _isfinite(x: Any) -> Any:
 
 
 def _gcd(x: Any, y: Any) -> Any:
-    a, b = abs(x + 0), abs(y + 0)
+    a, b = abs(x), abs(y)
     while b:
         a, b = b, a % b
     return a
+
+
+def _lcm(x: Any, y: Any) -> Any:
+    return abs(x // _gcd(x, y) * y)
+
+
+def _divmod(x: Any, y: Any) -> Any:
+    return x // y, x % y
 
 
 def _round(x: Any, decimals: Any = 0) -> Any:
@@ -92,17 +100,21 @@ def _same(x: Any) -> Any:
 
 
 def _integer_round(x: Any, decimals: Any = 0) -> Any:
-    return x if decimals >= 0 else int(_round(x, decimals))
+    if decimals >= 0:
+        return x
+    unit = 10 ** abs(max(decimals, -18))
+    count, rest = divmod(x, unit)
+    return (count + (2 * rest + (count & 1) > unit)) * unit  # a half goes to the even one
 
 
 def _integer_fmod(x: Any, y: Any) -> Any:
-    return -(abs(x + 0) % abs(y + 0)) if x < 0 else x % abs(y + 0)
+    return abs(x) % abs(y) * (-1 if x < 0 else 1)
 
 
 def _integer_power(base: Any, exponent: Any) -> Any:
     if exponent < 0:
         raise ValueError("an integer cannot be raised to a negative integer power: make one of them a float")
-    result, square = base * 0 + 1, base + 0
+    result, square = base * 0 + 1, base
     while exponent:
         result, square, exponent = result * square if exponent & 1 else result, square * square, exponent >> 1
     return result
@@ -139,12 +151,19 @@ FOR_INTEGERS: dict[Any, Any] = {
     **dict.fromkeys((np.floor, np.ceil, np.trunc, np.nan_to_num, math.floor, math.ceil, math.trunc), _same),
     **dict.fromkeys((round, np.round), _integer_round),
     **dict.fromkeys((pow, operator.pow), _integer_power),
+    **dict.fromkeys((divmod, np.divmod), _divmod),
     np.fmod: _integer_fmod,
+    np.minimum: min,
+    np.fmin: min,
+    np.maximum: max,
+    np.fmax: max,
+    np.lcm: _lcm,
+    math.lcm: _lcm,
 }
 REPLACEMENTS: dict[Any, Any] = {
     math.floor: _floor,
     math.ceil: _ceil,
-    math.trunc: _trunc,
+    math.trunc: int,
     np.where: _where,
     np.clip: _clip,
     np.logical_not: _logical_not,
@@ -153,6 +172,15 @@ REPLACEMENTS: dict[Any, Any] = {
     np.power: operator.pow,
     np.floor_divide: operator.floordiv,
     np.remainder: operator.mod,
+    np.left_shift: operator.lshift,
+    np.right_shift: operator.rshift,
+    np.invert: operator.invert,
+    np.less: operator.lt,
+    np.less_equal: operator.le,
+    np.greater: operator.gt,
+    np.greater_equal: operator.ge,
+    np.equal: operator.eq,
+    np.not_equal: operator.ne,
     np.negative: operator.neg,
     np.positive: operator.pos,
     np.absolute: abs,

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
-from numba.core import types as nb
 
 from .. import _types as types
 from .._types import FLOAT32, FLOAT64, SCALARS, Compound, Scalar, Type
@@ -37,7 +36,7 @@ def _complex(g: Emitter, scalar: Scalar, real: Value, imaginary: Value) -> Value
 
 
 def parts_of_complex(g: Emitter, value: Value, scalar: Scalar) -> list[Value]:
-    return [_wrap(g, _real_part(scalar), g.builder.extract_value(value.llvm, i)) for i in (0, 1)]
+    return [_wrap(g, _real_part(scalar), g.builder and g.builder.extract_value(value.llvm, i)) for i in (0, 1)]
 
 
 def _swap(g: Emitter, word: Any) -> Any:
@@ -54,7 +53,7 @@ def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
     if isinstance(stored, Compound):
         places = zip(stored.fields, stored.offsets, strict=True)
         fields = [read(g, field, g.advance(address, at), math.gcd(align, at)) for field, at in places]
-        return g.compound(fields, stored.form, stored.names)
+        return g.compound(fields, stored.form, stored.names, stored.tag)
     if stored.kind == "c":
         part = _real_part(stored)
         return _complex(g, stored, *(read(g, part, g.advance(address, at), align) for at in (0, part.size)))
@@ -64,11 +63,22 @@ def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
         )
     word = g.load_word(ir.IntType(8 * stored.size), address, min(align, stored.size))
     bits = _wrap(g, _unsigned(stored.size), _swap(g, word) if stored.swapped else word)
-    if stored.name == "float16":
-        return _wrap(g, FLOAT32, g.target.widen_half(g.builder, bits.llvm))
-    if stored.name == "bfloat16":
-        return g.reinterpret(g.convert(bits << 16, UINT32), FLOAT32)
+    if (stored.kind, stored.size) == ("f", 2):
+        return _widen(g, bits, stored)
     return bits.differs(0) if stored.kind == "b" else g.reinterpret(bits, stored)
+
+
+def _widen(g: Emitter, bits: Value, stored: Scalar) -> Value:
+    if stored.name == "float16":
+        return _wrap(g, stored, g.target.widen_half(g.builder, bits.llvm))
+    return g.reinterpret(g.convert(bits << 16, UINT32), stored)
+
+
+def rounded(g: Emitter, value: Value, scalar: Scalar) -> Value:
+    """What a number would be after it was stored as a type, and loaded again."""
+    if not g.builder or (scalar.kind, scalar.size) != ("f", 2):
+        return g.convert(value, scalar)
+    return _widen(g, _to_bits(g, value, scalar), scalar)
 
 
 def _round_to_odd(wide: Any) -> Any:
@@ -84,7 +94,7 @@ def _to_bits(g: Emitter, value: Value, stored: Scalar) -> Value:
     if (stored.kind, stored.size) != ("f", 2):
         value = g.convert(value, stored)
         return g.convert(value, types.UINT8) if stored.kind == "b" else g.reinterpret(value, _unsigned(stored.size))
-    if value.type != nb.float32:
+    if g.type_of(value) != FLOAT32:
         value = g.call(_round_to_odd, g.convert(value, FLOAT64))
     if stored.name == "float16":
         return _wrap(g, _unsigned(2), g.target.narrow_half(g.builder, value.llvm))

@@ -25,6 +25,22 @@ class WeakFloat(nb.Float):  # type: ignore[misc]
         self.bitwidth = 64
 
 
+class Huge(WeakFloat):
+    """A literal integer past 64 bits, which serves as a float."""
+
+    def __init__(self, value: int) -> None:
+        nb.Number.__init__(self, str(value))
+        self.bitwidth, self.value = 64, value
+
+
+class Widened(nb.Float):  # type: ignore[misc]
+    """A float32 that was a 16-bit float in memory, and has not been computed with since."""
+
+    def __init__(self, stored: Scalar) -> None:
+        nb.Number.__init__(self, f"float32 of {stored}")
+        self.bitwidth, self.stored = 32, stored
+
+
 class WeakComplex(nb.Complex):  # type: ignore[misc]
     def __init__(self) -> None:
         nb.Number.__init__(self, "complex")
@@ -85,7 +101,7 @@ class Stored(nb.Type):  # type: ignore[misc]
         return self.item, self.align
 
 
-# Each of our classes takes the data model of one of Numba's.
+# Each of our classes takes the data model of one of Numba's classes, or of one of its types.
 MODELS = {
     ShapedUniTuple: nb.UniTuple,
     ShapedTuple: nb.Tuple,
@@ -93,13 +109,17 @@ MODELS = {
     WeakInt: nb.Integer,
     WeakComplex: nb.Complex,
 }
+FLOAT_MODELS = {WeakFloat: nb.float64, Huge: nb.float64, Widened: nb.float32}
+NATURAL, WIDE = nb.Integer("natural", 64, False), nb.Integer("wide", 128, True)  # see integers.py
 WEAK = {types.WEAK_INT: WeakInt(), types.WEAK_FLOAT: WeakFloat(), types.WEAK_COMPLEX: WeakComplex()}
-_OF_NUMBA = {numba_type: scalar for scalar, numba_type in WEAK.items()}
-_OF_NUMBA |= {
-    getattr(nb, name, nb.boolean): s for name, s in types.SCALARS.items() if types.loaded(s) == s and name != "bool"
+_WIDENED = {types.loaded(s): Widened(s) for s in types.SCALARS.values() if types.loaded(s) != s}
+_TO_NUMBA = {
+    s: getattr(nb, name.replace("bool", "boolean")) for name, s in types.SCALARS.items() if types.loaded(s) == s
 }
-_OF_NUMBA[nb.boolean] = types.BOOL
-_TO_NUMBA = {scalar: numba_type for numba_type, scalar in _OF_NUMBA.items()}
+_TO_NUMBA |= WEAK
+_OF_NUMBA = {numba_type: scalar for scalar, numba_type in _TO_NUMBA.items()}
+_OF_NUMBA |= {NATURAL: types.UINT64, WIDE: types.INT64} | dict.fromkeys(_WIDENED.values(), types.FLOAT32)
+_TO_NUMBA |= _WIDENED | {types.WEAK_UINT: NATURAL}
 
 
 def tuple_type(fields: Any, form: str = "tuple", names: tuple[str, ...] = (), tag: Any = None) -> Any:
@@ -136,6 +156,8 @@ def to_numba(type_: Type, constant_type: Any = None) -> Any:
 def scalar_of(numba_type: Any) -> Scalar | None:
     if isinstance(numba_type, nb.IntegerLiteral):
         return types.WEAK_INT if numba_type.literal_value < 2**63 else types.UINT64
+    if isinstance(numba_type, Huge):
+        return types.WEAK_FLOAT
     return _OF_NUMBA.get(nb.unliteral(numba_type)) if isinstance(numba_type, nb.Number | nb.Boolean) else None
 
 
@@ -149,7 +171,8 @@ def strengthen(numba_type: Any) -> Any:
     """The nearest type that Numba's own rules know. Literals stay, since some of those rules need them."""
     if isinstance(numba_type, nb.BaseAnonymousTuple):
         return nb.Tuple([strengthen(field) for field in numba_type])
-    return to_numba(types.strong(_OF_NUMBA[numba_type])) if numba_type in WEAK.values() else numba_type
+    scalar = None if isinstance(numba_type, nb.Literal) else scalar_of(numba_type)
+    return to_numba(types.strong(scalar)) if scalar else numba_type
 
 
 def unify(a: Any, b: Any, fallback: Any) -> Any:
@@ -157,26 +180,46 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
     if a == b:
         return a
     if (x := scalar_of(a)) and (y := scalar_of(b)):
-        common = _promotion.promote(x, y)
-        # `x if keep else -1` must not wrap, whatever integer type x has.
-        if common.kind in "iu" and not common.weak and not all(_holds(common, side) for side in (a, b)):
-            common = common if common.size == 8 and not any(map(_is_negative, (a, b))) else types.INT64
-        return to_numba(common)
+        if is_integer(a) and is_integer(b):
+            return common_integer(a, b)
+        is_inexact = any(isinstance(one, Huge) and is_integer(other) for one, other in ((a, b), (b, a)))
+        return None if is_inexact else to_numba(_promotion.mix(x, y))
     if isinstance(a, nb.BaseTuple) and isinstance(b, nb.BaseTuple):
         fields = [unify(x, y, fallback) for x, y in zip(a, b, strict=False)]
-        if (
-            len(a) != len(b)
-            or None in fields
-            or parts_of(a)[2] is not parts_of(b)[2]
-            or len({parts_of(a)[1], parts_of(b)[1]} - {()}) > 1
-        ):
+        forms, names, tags = ({*parts} - {"tuple", (), None} for parts in zip(parts_of(a), parts_of(b), strict=True))
+        if len(a) != len(b) or None in fields or len(names) > 1 or len(tags) > 1:
             return None
-        return tuple_type(fields, *parts_of(a if isinstance(a, Shaped) else b))
+        if forms & {"object", "dict", *types.CALLABLES} and parts_of(a) != parts_of(b):
+            return None
+        return tuple_type(
+            fields, *max(parts_of(a), parts_of(b), key=lambda parts: (bool(parts[2]), parts[0] != "tuple"))
+        )
     return fallback(strengthen(a), strengthen(b))
 
 
-def _is_negative(numba_type: Any) -> bool:
-    return isinstance(numba_type, nb.IntegerLiteral) and numba_type.literal_value < 0
+def is_integer(numba_type: Any) -> bool:
+    return isinstance(numba_type, nb.Integer | nb.Boolean)
+
+
+def is_natural(numba_type: Any) -> bool:
+    """Whether no number of an integer type is negative."""
+    return bool(
+        numba_type.literal_value >= 0 if isinstance(numba_type, nb.Literal) else not getattr(numba_type, "signed", 0)
+    )
+
+
+def may_pass_int64(numba_type: Any) -> bool:
+    return bool(numba_type == WIDE or scalar_of(numba_type) == types.UINT64)
+
+
+def common_integer(a: Any, b: Any) -> Any:
+    """`x if keep else -1` must not wrap, whatever type x has. A Python integer is checked when it becomes uint64."""
+    if not (may_pass_int64(a) or may_pass_int64(b)):
+        common = _promotion.promote(scalar_of(a), scalar_of(b))  # type: ignore[arg-type]
+        return to_numba(common if common.weak or (_holds(common, a) and _holds(common, b)) else types.INT64)
+    if nb.uint64 in (a, b) and all(is_natural(side) or isinstance(side, WeakInt) for side in (a, b)):
+        return nb.uint64
+    return NATURAL if is_natural(a) and is_natural(b) else WIDE
 
 
 def _holds(integer: Scalar, numba_type: Any) -> bool:

@@ -6,9 +6,10 @@ import functools
 import operator
 import re
 import warnings
+import weakref
 import zlib
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from types import BuiltinFunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -18,15 +19,18 @@ from numba.core import types as nb
 from numba.core.datamodel import models
 
 from .. import _types as types
+from .._describe import UNCOMPILED
 from .._errors import CompileError
 from .._kernel import Kernel, staged
 from .._nodes import Unusable
 from .._types import Type
-from . import containers, numba_types, rules
+from . import containers, numba_types, objects, rules
 from .emitter import BYTES, I32, I64, Emitter, Value
-from .frontend import Frontend, Typed, TypingContext, explain, is_users
-from .numba_types import WEAK, Fixed, Unsupported, from_numba, show, to_numba
+from .frontend import Frontend, Typed, TypingContext, explain
+from .numba_types import WEAK, Fixed, Unsupported, from_numba, show, strengthen, to_numba
+from .rewriting import is_users
 
+CONSTANTS = (tuple, float, complex, numba_types.Huge)  # that Numba would lower by its own types
 FIRST_STATUS = 1 << 30  # Numba's own codes are small
 NO_ALLOCATION = "an operator cannot create arrays, lists or strings: use numbers and tuples"
 
@@ -48,14 +52,15 @@ class Target:
         self.typing = TypingContext(self, typing_context)
         self.lowering = type("Lowering", (Lowering, lowering), {})
         self.frontend = Frontend(self)
-        self.constants: dict[Any, Any] = {}  # the object behind each constant's type
+        self.constants = weakref.WeakKeyDictionary[Any, Any]()  # the object behind each constant's type
         self._function_type = functools.cache(self._constant_type)
         typing_context.refresh()
         context.refresh()
         manager = context.data_model_manager
         for ours, theirs in numba_types.MODELS.items():
             manager.register(ours, manager._handlers[theirs])
-        manager.register(numba_types.WeakFloat, lambda owner, _: owner[nb.float64])
+        for cls, like in numba_types.FLOAT_MODELS.items():
+            manager.register(cls, lambda owner, _, like=like: owner[like])
         manager.register(numba_types.Stored, lambda owner, stored: _bytes_model(owner, stored))
 
     # What each target supplies.
@@ -92,7 +97,10 @@ class Target:
         if type(value) in (float, complex):
             return WEAK[types.WEAK_FLOAT if type(value) is float else types.WEAK_COMPLEX]
         if type(value) is int and not -(2**63) <= value < 2**64:
-            raise Unsupported(f"{value} does not fit in 64 bits")
+            return numba_types.Huge(value)
+        if (home := str(getattr(value, "__module__", "")).partition(".")[0]) in UNCOMPILED:
+            name = getattr(value, "__name__", type(value).__name__)
+            value = Unusable(f"{home}'s `{name}` is not supported in an operator: use NumPy's function, or math's")
         try:
             if isinstance(value, ModuleType):
                 numba_type = nb.Module(value)
@@ -106,10 +114,13 @@ class Target:
             self.constants[numba_type] = value
         return numba_type
 
-    def resolve(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> tuple[Any, Any]:
+    def resolve(
+        self, function: Any, arguments: list[Any], keywords: dict[str, Any], keeps_tuples: bool = False
+    ) -> tuple[Any, Any]:
         """Numba's own type and signature for a call."""
-        if any(numba_types.form_of(argument) in ("object", "dict") for argument in arguments):
-            raise Unsupported("a captured object can be used only by its attributes, and a dict only by literal keys")
+        for argument in arguments:
+            objects.check_sequence(argument)
+        arguments = [a if keeps_tuples and isinstance(a, nb.BaseTuple) else strengthen(a) for a in arguments]
         try:
             known = function if isinstance(function, nb.Type | str) else self.numba_typing.resolve_value_type(function)
             if signature := self.numba_typing.resolve_function_type(known, tuple(arguments), keywords):
@@ -124,19 +135,23 @@ class Target:
 
     def returned(self, function: Type, arguments: tuple[Type, ...]) -> Type:
         g = Emitter(self)
-        with self.session():
+        with self._compiling():
             callee, *values = (Value(g, to_numba(type_, self.constant_type)) for type_ in (function, *arguments))
-            try:
-                return from_numba(g.call(callee, *values).type)
-            except Unsupported as error:
-                raise CompileError(str(error)) from None
+            return from_numba(g.call(callee, *values).type)
 
     def compile(self, kernel: Kernel, state_bytes: int) -> Code:
+        with self._compiling():
+            return self.build(Unit(self), kernel, state_bytes)
+
+    @contextmanager
+    def _compiling(self) -> Iterator[None]:
         with self.session():
             try:
-                return self.build(Unit(self), kernel, state_bytes)
+                yield
             except Unsupported as error:
-                raise CompileError(str(error)) from error
+                raise CompileError(str(error)) from None
+            finally:
+                self.context.data_model_manager._cache.clear()  # its keys are weak, but its values hold them
 
 
 def _bytes_model(manager: Any, stored: Any) -> Any:
@@ -205,7 +220,7 @@ class Unit:
         """Defines a C function that returns a status. Its parameters are 64-bit integers and pointers."""
         body = staged(body)
         body.returns = nb.none  # type: ignore[attr-defined]
-        inner = self.target.frontend.typed(_enter, (Fixed(body), nb.Tuple(parameters)))
+        inner = self.target.frontend.infer(_enter, (Fixed(body), nb.Tuple(parameters)))
         description = self._lower(inner)
         c_types = [I64 if parameter == nb.int64 else BYTES for parameter in parameters]
         function = llvm.Function(self.module, llvm.FunctionType(I32, c_types), name)
@@ -245,23 +260,26 @@ class Lowering:
     def _emitter(self) -> Emitter:
         return Emitter(self.unit.target, self.unit, self.context, self.builder)
 
+    def _read(self, g: Emitter, variable: Any) -> Value:
+        return Value(g, self.typeof(variable.name), self.loadvar(variable.name))
+
     def lower_assign(self, numba_type: Any, statement: Any) -> Any:
         value = statement.value
-        if isinstance(value, ir.Const | ir.Global | ir.FreeVar) and type(value.value) in (tuple, float, complex):
-            g = self._emitter()
+        g = self._emitter()
+        if isinstance(value, ir.Const | ir.Global | ir.FreeVar) and type(value.value) in CONSTANTS:
             return g.cast(g.constant(value.value), numba_type).llvm
+        # Where branches meet, and at a `return`, a value takes on a common type.
+        if isinstance(source := value.value if getattr(value, "op", "") == "cast" else value, ir.Var):
+            return g.coerce(self._read(g, source), numba_type).llvm
         return super().lower_assign(numba_type, statement)  # type: ignore[misc]
 
     def lower_expr(self, numba_type: Any, expression: Any) -> Any:
         g = self._emitter()
         result = self._by_our_rules(g, expression)
-        return super().lower_expr(numba_type, expression) if result is None else g.cast(result, numba_type).llvm  # type: ignore[misc]
+        return super().lower_expr(numba_type, expression) if result is None else g.coerce(result, numba_type).llvm  # type: ignore[misc]
 
     def _by_our_rules(self, g: Emitter, expression: Any) -> Value | None:
-        def read(variable: Any) -> Value:
-            return Value(g, self.typeof(variable.name), self.loadvar(variable.name))
-
-        operation, keywords = expression.op, {}
+        read, operation, keywords = functools.partial(self._read, g), expression.op, {}
         if operation == "getattr":
             base = read(expression.value)
             return containers.attribute(g, base, expression.attr) if containers.has_own_attributes(base.type) else None
