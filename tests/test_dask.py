@@ -269,3 +269,31 @@ def test_cluster_survives_a_killed_worker(on, client, tmp_path):
     expected = host(par.inclusive_scan(x, op, map=map_)[1])
     assert_equal(futures[0].result(200), expected[-1])
     assert_equal(futures[1].result(200), expected)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_running_sum_never_falls_between_chunks(on, rng, reverse):
+    x = np.float32(np.exp(rng.normal(size=(3000, 2)) * 4) * (rng.random((3000, 2)) < 0.3))
+    chunks, forward = ((0, *[100] * 13, 0, *[50] * 34), 2), slice(None, None, -1 if reverse else 1)
+    inclusive, exclusive = (
+        host(scan(lazy(on(x), chunks), np.add, 0.1, reverse, axis=0).compute())[forward]
+        for scan in (par.inclusive_scan, par.exclusive_scan)
+    )
+    np.testing.assert_allclose(inclusive, x[forward].cumsum(0, dtype=float) + 0.1, 1e-6)
+    steps = np.diff(inclusive, axis=0)
+    assert (steps >= 0).all() and not steps[x[forward][1:] == 0].any()
+    assert_equal(exclusive[1:], inclusive[:-1], np.float32)
+
+
+@pytest.mark.parametrize("op", [np.add, np.multiply])
+def test_float_builtins_take_every_keyword(on, rng, op):
+    x, starts = on(2.0 ** rng.integers(-2, 3, (6, 7))), on(np.arange(1.0, 8))
+    for algorithm in (par.reduce, par.inclusive_scan, par.exclusive_scan):
+        compare(algorithm, x, GRID, op, dtype=np.float32, map=lambda v: v * 2)
+        compare(algorithm, x, GRID, op, starts, axis=0, finish=lambda total: (total, -total))
+        compare(algorithm, x, GRID, op, (2, 0.5), axis=1, map=lambda v: Affine(v > 1, v))
+
+
+def test_no_part_of_a_product_overflows(on):
+    x = lazy(on([0] + [30] * 4999, np.float32), 1000)
+    assert_equal((par.reduce(x, np.multiply).compute(), par.inclusive_scan(x, np.multiply).compute()), (0, [0] * 5000))

@@ -1,4 +1,6 @@
-"""How accurate sums of floats are, and that running sums can be searched."""
+"""How accurate sums and products of floats are, and that running sums can be searched."""
+
+import operator
 
 import numpy as np
 import pytest
@@ -106,3 +108,27 @@ def test_a_running_sum_along_an_axis_never_falls(on, rng, shape):
         np.testing.assert_allclose(running, x.cumsum(0, dtype=float), 1e-6)
         assert_searchable(running, x)
     assert_equal(par.exclusive_scan(on(x), np.add, axis=0), np.vstack([x[:1] * 0, by_columns[:-1]]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "complex64"])
+def test_no_part_of_a_product_overflows(on, dtype):
+    x = on([0] + [30] * 4999, dtype)
+    assert_equal(par.reduce(x, np.multiply), 0, dtype)
+    assert_equal(par.inclusive_scan(x, np.multiply), [0] * 5000, dtype)
+    powers = np.repeat([40, -40, 3], [150_000, 150_000, 2])
+    x, offsets = on(2.0**powers, dtype), on([0, 0, 300_001, 300_002])
+    assert_equal(par.reduce(x, operator.mul, 3, offsets=offsets), [3, 24, 24], dtype)
+    assert_equal(par.reduce(x.reshape(-1, 2), np.multiply, axis=0), [8, 8], dtype)
+    assert_equal(par.reduce_by_key(on(powers * 0), x, np.multiply)[1], [64], dtype)
+    assert_equal(par.exclusive_scan(x, np.multiply)[[0, 1, 299_999, 300_001]], [1, 2.0**40, 2.0**40, 8], dtype)
+
+
+@pytest.mark.filterwarnings("ignore:.* encountered in")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_product_of_two_has_numpys_bits(on, rng, dtype):
+    limits = np.finfo(dtype)
+    special = [0, -0.0, np.inf, -np.inf, np.nan, 1, -3, limits.max, limits.tiny, limits.smallest_subnormal]
+    x = dtype([*special, *np.ldexp(rng.integers(1, 256, 90), rng.integers(limits.minexp - 20, limits.maxexp - 8, 90))])
+    pairs = np.stack(np.broadcast_arrays(x[:, None], x), -1)
+    result = host(par.reduce(on(pairs), np.multiply, axis=-1))
+    assert_equal((result, np.signbit(result[result == 0])), (x[:, None] * x, np.signbit((x[:, None] * x)[result == 0])))

@@ -11,11 +11,12 @@ from . import _gpu, _launch, _promotion
 from . import _types as types
 from ._call import Call
 from ._describe import describe, describe_init
-from ._dispatch import Dispatcher, check_hashable
+from ._dispatch import Dispatcher
 from ._kernel import Kernel, Sizes
 from ._launch import Prepared
 from ._layout import Axis
 from ._nodes import Description, Group, Node, Number
+from ._options import frozen
 from ._storage import Array
 from ._types import Type
 
@@ -37,6 +38,12 @@ def one_call(name: str, setup: Setup, labels: str) -> Dispatcher:
         return _dask.call(name, given | {"stream": stream, "num_items": num_items})
 
     return Dispatcher(prepare, defer)
+
+
+def one_num_items(by_position: Any, by_name: Any) -> Any:
+    if by_name is not None:
+        raise TypeError("num_items is given twice, by position and by name")
+    return by_position
 
 
 def build_nodes(call: Call, labels: list[str], descriptions: Any, check_devices: bool = True) -> list[Any]:
@@ -86,8 +93,7 @@ class Plan:
     def __init__(
         self, options: tuple[Any, ...], h_init: Any, arrays: tuple[Any, ...], functions: tuple[Any, ...]
     ) -> None:
-        check_hashable(options)
-        self._options, self._functions = options, functions
+        self._options, self._functions = frozen(options), functions
         self._dispatcher = Dispatcher(self._prepare)
         descriptions = [None if h_init is None else describe_init(h_init, [])]
         descriptions += [None if array is None else describe(array, []) for array in arrays]

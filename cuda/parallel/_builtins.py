@@ -58,17 +58,20 @@ class Builtin(NamedTuple):
     function: Callable[[Any, Any], Any]
     identity: Callable[[Scalar], Any]
     identity_is_extreme: bool = False  # then only a segment may be empty, as NumPy refuses an empty array or axis
+    is_by_field: bool = True  # else tuples compare from their first field on, as in Python
     is_logical: bool = False  # then the items count as true or false, even a lone one
 
     def __repr__(self) -> str:
-        return self.function.__name__
+        return self.function.__name__ + " of whole items" * (not self.is_by_field)
 
 
 _ROWS = [
     ((np.add, operator.add, operator.iadd), Builtin(operator.add, lambda _: 0)),
     ((np.multiply, operator.mul, operator.imul), Builtin(operator.mul, lambda _: 1)),
-    ((np.minimum, min), Builtin(minimum, largest, identity_is_extreme=True)),
-    ((np.maximum, max), Builtin(maximum, smallest, identity_is_extreme=True)),
+    ((np.minimum,), Builtin(minimum, largest, identity_is_extreme=True)),
+    ((np.maximum,), Builtin(maximum, smallest, identity_is_extreme=True)),
+    ((min,), Builtin(minimum, largest, identity_is_extreme=True, is_by_field=False)),
+    ((max,), Builtin(maximum, smallest, identity_is_extreme=True, is_by_field=False)),
     ((np.fmin,), Builtin(fmin, largest, identity_is_extreme=True)),
     ((np.fmax,), Builtin(fmax, smallest, identity_is_extreme=True)),
     ((np.logaddexp,), Builtin(logaddexp, lambda _: -math.inf)),
@@ -80,3 +83,37 @@ _ROWS = [
     ((np.bitwise_xor, operator.xor, operator.ixor), Builtin(operator.xor, lambda _: 0)),
 ]
 BUILTINS: dict[Any, Builtin] = {spelling: builtin for spellings, builtin in _ROWS for spelling in spellings}
+
+_NOT_ASSOCIATIVE = {
+    np: "subtract divide floor_divide remainder fmod divmod power float_power arctan2 left_shift right_shift ldexp "
+    "nextafter heaviside less less_equal greater greater_equal",
+    operator: "sub isub truediv itruediv floordiv ifloordiv mod imod pow ipow lshift rshift lt le gt ge",
+    math: "pow atan2 fmod remainder ldexp nextafter log",
+}
+NOT_ASSOCIATIVE = {
+    pow,
+    divmod,
+    *(getattr(home, name) for home, names in _NOT_ASSOCIATIVE.items() for name in names.split()),
+}
+ONLY_FOR_BOOLS = (np.equal, np.not_equal, operator.eq, operator.ne)
+# The bytecode of the same, written out.
+NOT_ASSOCIATIVE_CODE = {
+    f.__code__.co_code
+    for f in (lambda a, b: a - b, lambda a, b: a / b, lambda a, b: a // b, lambda a, b: a % b, lambda a, b: a**b)
+}
+# The operator to name when a function of whole arrays is given.
+OPERATOR_OF = {
+    name: operator_
+    for operator_, names in {
+        "np.add": "sum nansum fsum cumsum mean",
+        "np.multiply": "prod nanprod cumprod",
+        "np.maximum": "max amax",
+        "np.minimum": "min amin",
+        "np.fmax": "nanmax",
+        "np.fmin": "nanmin",
+        "np.logical_or": "any",
+        "np.logical_and": "all",
+        "np.logaddexp": "logsumexp",
+    }.items()
+    for name in names.split()
+}

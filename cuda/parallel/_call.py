@@ -10,14 +10,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from . import _gpu, _inference
 from . import _types as types
 from ._kernel import Port
 from ._layout import Axis, Shape, View
 from ._libraries import NO_LIBRARY, NUMPY, Library
-from ._nodes import Description, Fixed, Group, Node, Number
+from ._nodes import Description, Exact, Fixed, Group, Node, Number
+from ._options import integer
 from ._storage import HOST, Array
 from ._types import Compound, Scalar, Type
 
@@ -37,6 +36,8 @@ class Call:
         self.allocated: list[tuple[Shape, Shape, Type, Array]] = []  # with the shape of one item apart
         self.builders: list[Callable[[list[Any]], Any]] = []  # each makes one result out of the allocated arrays
         self.counts: Array | None = None  # where the kernel says how long the results are, if the host must know
+        self.classes: dict[types.NamedClass, Any] = {}  # so that results come back as the user's named tuples
+        self.most_items = 2**62  # past which an index or a count might not fit its output
         self.capturing = False
         self.depth = 0
         self.sample_axes: Callable[[int], list[Axis]] | None = None  # a layout to precompile for, by item size
@@ -155,16 +156,34 @@ class Call:
         """Where values of type `computed` go: to `out`, or to new arrays, of type `stored` if that is given."""
         types.check_value(computed, "the result")
         if out is None:
-            out, build = self._allocate(shape, types.strong(stored or computed))
+            stored = types.strong(stored or computed)
+            if self.library.has_32_bits and not any(self._is_wide(array) for array in self.arrays):
+                stored = types.within_32_bits(stored)
+            out, build = self._allocate(shape, stored)
             self.builders.append(build)
         out.receive(computed)
         return out
 
-    def count_output(self, out: Node | None, shape: Shape) -> Node:
+    def _is_wide(self, array: Array) -> bool:
+        return array.library.has_32_bits and types.alignment(array.stored) == 8
+
+    def index_output(self, out: Node | None, shape: Shape, largest: int, in_segments: bool = False) -> Node:
+        """For indices or counts of up to `largest`. Those within segments may be -1, and are mostly far smaller."""
+        out = self.output(out, shape, types.INT64)
+        return Exact(self, out.name, out) if in_segments else self._check_room(out, largest)
+
+    def count_output(self, out: Node | None, shape: Shape, largest: int) -> Node:
         """For results whose length depends on the data."""
         if out is None:
             out = self.counts = self._allocate(shape, types.INT64)[0]  # type: ignore[assignment]
         out.receive(types.INT64)
+        return self._check_room(out, largest)
+
+    def _check_room(self, out: Node, largest: int) -> Node:
+        most = types.whole_numbers(out.declared or types.INT64)[1]
+        if largest > most and not self.of_samples:
+            raise ValueError(f"{out.name} is {out.declared}, but may have to hold {largest}: use a wider integer type")
+        self.most_items = min(self.most_items, most)
         return out
 
     @property
@@ -188,7 +207,7 @@ class Call:
         parts = [self._allocate(shape, field) for field in type_.fields]
         group = Group(self, "the result", "tuple", (), None)
         group.children = tuple(node for node, _ in parts)
-        make = types.named_class(type_.names)._make if type_.form == "named" else tuple
+        make = (self.classes.get(type_.tag) or types.plain_class(type_.names))._make if type_.form == "named" else tuple
         builders = [build for _, build in parts]
         return group, lambda arrays: make([build(arrays) for build in builders])
 
@@ -212,18 +231,4 @@ def _is_only_numbers(node: Node) -> bool:
 def is_function(node: Node) -> bool:
     if isinstance(node, Fixed):
         return callable(node.type.value)
-    return isinstance(node, Group) and node.form in ("function", "partial")
-
-
-def integer(name: str, value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} is {value!r}: expected an integer") from None
-
-
-def some_axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    try:
-        return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(axis, ndim)))
-    except TypeError:
-        raise TypeError(f"axis is {axis!r}: expected an integer or a tuple of them") from None
+    return isinstance(node, Group) and node.form in types.CALLABLES

@@ -14,8 +14,11 @@ import numpy as np
 import cuda.parallel as par
 
 from .. import _types as types
-from .._call import integer, some_axes
-from . import blocks
+from .._builtins import BUILTINS
+from .._describe import describe
+from .._options import integer, some_axes
+from ..algorithms import _products as products
+from . import blocks, sums
 from .blocks import aligned, blockwise, empty_like, first_array, is_array, leaves, mapped, on_arrays, unzipped, zipped
 
 Axes = tuple[int, ...]
@@ -44,6 +47,15 @@ class Fold:
         sample = par.reduce(empty_like(x, (0, 1)), op, self.init_sample, axis=1, map=map_, **options)
         # With dtype=float16 the result is narrower than the accumulator.
         self.accumulator = mapped(self._widened, _check_sample(sample, 1))
+
+    def rounds_with(self, ufunc: Any) -> bool:
+        """Whether it is that built-in, on floats."""
+        is_same = BUILTINS.get(describe(self.op, [])[1]) is BUILTINS[ufunc]
+        return is_same and any(scalar.kind in "fc" for scalar in types.scalars(types.from_any_dtype(self.dtype)))
+
+    @property
+    def dtype(self) -> Any:
+        return mapped(lambda leaf: leaf.dtype, self.accumulator)
 
     @staticmethod
     def _widened(sample: Any) -> Any:
@@ -91,6 +103,33 @@ def _passes(numblocks: Axes, axes: Axes, commutative: bool) -> list[Axes]:
     return [axes[start:end] for start, end in zip([0, *cuts], [*cuts, len(axes)], strict=True)][::-1]
 
 
+def _same(item: Any) -> Any:
+    return item
+
+
+def _stored(finish: Any, sample: Any, totals: Any) -> Any:
+    shape = first_array(totals).shape
+    out = mapped(lambda leaf: np.empty_like(first_array(totals), leaf.dtype, "C", shape=shape), sample)
+    return par.transform(finish or _same, totals, out=out)
+
+
+def _typed(init: Any, dtype: Any) -> Any:
+    """As arrays. One number stands for every field."""
+    if not isinstance(dtype, tuple):
+        return init.astype(dtype) if is_array(init) else np.array(init, dtype)
+    fields = init if isinstance(init, tuple) else (init,) * len(dtype)
+    return getattr(dtype, "_make", tuple)(map(_typed, fields, dtype))
+
+
+def _product(form: Any, fold: Fold, x: Any, init: Any, finish: Any, sample: Any) -> Any:
+    """Blocks hand on mantissas and exponents, as the threads of a plain product do."""
+    items = unzipped(blockwise(partial(_stored, fold.map, fold.accumulator), zipped(x)), fold.accumulator)
+    start = _typed(1 if init is None else init, fold.dtype)
+    wide = {"op": products.multiply, "map": products.widen, "finish": products.narrow, "dtype": None}
+    totals = form(items, init=par.transform(products.widen, start), fastmath=fold.options["fastmath"], **wide)
+    return unzipped(blockwise(partial(_stored, finish, sample), zipped(totals)), sample)
+
+
 def _finish(fold: Fold, axes: Axes, finish: Any, init: Any, total: Any) -> Any:
     return par.reduce(total, fold.op, init, axis=axes, keepdims=True, finish=finish, **fold.options)
 
@@ -113,6 +152,9 @@ def reduce(
     fold = Fold(x, op, init, map, dtype=dtype, commutative=commutative, fastmath=fastmath)
     length = int(all(totals.shape[axis] for axis in axes))
     sample = _finish(fold, (1,), finish, fold.init_sample, empty_like(fold.accumulator, (0, length)))
+    if fold.rounds_with(np.multiply):
+        options = {"axis": axis, "keepdims": keepdims, "commutative": True}
+        return _product(partial(reduce, **options), fold, x, init, finish, sample)
     for number, along in enumerate(_passes(totals.numblocks, axes, commutative)):
         totals = blockwise(partial(fold.total, axes=along, map_=None if number else map), totals, shrinks=along)
         totals = blocks.tree_reduce(fold.merge, totals, along)
@@ -128,6 +170,21 @@ def _scan_block(fold: Fold, plain: Any, axis: int, init: Any, block: Any, before
     if first_array(before).size:
         init = before if init is None else fold.total(before, (axis,), init=init)
     return plain(block, fold.op, init, axis=axis)
+
+
+def _local_sums(fold: Fold, scan_: Any, axis: int, reverse: bool, block: Any) -> Any:
+    items = first_array(block)
+    out = mapped(lambda leaf: np.empty_like(items, leaf.dtype, "C"), fold.accumulator)
+    return scan_(block, fold.op, reverse=reverse, axis=axis, out=out, map=fold.map, fastmath=fold.options["fastmath"])
+
+
+def _sum_block(fold: Fold, local_sums: Any, axis: int, finish: Any, init: Any, block: Any, before: Any) -> Any:
+    running = local_sums(block)
+    if init is not None and first_array(running).size:
+        zero = mapped(lambda leaf: np.zeros_like(leaf[(slice(None),) * axis + (slice(1),)]), running)
+        before = [(0, fold.total(zero, (axis,), init=init)), *before]
+    sums.add_parts(running, before)
+    return finish(running) if finish else running
 
 
 def scan(
@@ -150,13 +207,20 @@ def scan(
     )
     sample = _check_sample(plain(empty_like(x, (0,)), op, fold.init_sample), 1)
     items = zipped(x)
-    totals = blockwise(partial(_scan_total, fold, axis, reverse), items, shrinks=(axis,))
-    if reverse:
-        before = blocks.mirrored(blocks.merged_before(fold.merge, blocks.mirrored(totals, axis), axis), axis)
+    if fold.rounds_with(np.multiply):
+        options = {"exclusive": exclusive, "reverse": reverse, "axis": axis, "commutative": True}
+        return _product(partial(scan, **options), fold, x, init, finish, sample)
+    if fold.rounds_with(np.add):
+        total_of = partial(sums.last_sum, partial(_local_sums, fold, par.inclusive_scan, axis, reverse), axis, reverse)
+        carry = partial(blocks.paired_before, sums.merge_parts, sums.no_parts)
+        store = partial(_stored, finish, sample) if finish or dtype is not None else None
+        scan_block = partial(_sum_block, fold, partial(_local_sums, fold, plain.func, axis, reverse), axis, store)
     else:
-        before = blocks.merged_before(fold.merge, totals, axis)
-    before = blocks.with_chunks(before, items.chunks)
-    return unzipped(fold.apply(partial(_scan_block, fold, plain, axis), init, (axis,), items, before), sample)
+        total_of, carry = partial(_scan_total, fold, axis, reverse), partial(blocks.merged_before, fold.merge)
+        scan_block = partial(_scan_block, fold, plain, axis)
+    totals = blockwise(total_of, items, shrinks=(axis,))
+    before = blocks.mirrored(carry(blocks.mirrored(totals, axis), axis), axis) if reverse else carry(totals, axis)
+    return unzipped(fold.apply(scan_block, init, (axis,), items, blocks.with_chunks(before, items.chunks)), sample)
 
 
 def _transform(f: Any, options: dict[str, Any], block: Any) -> Any:

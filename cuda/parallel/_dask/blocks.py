@@ -181,9 +181,13 @@ def _merge_pair(merge: Function, axis: int, left: Any, right: Any) -> Any:
 
 def merged_before(merge: Function, blocks: Any, axis: int) -> Any:
     """For each block, all those before it along `axis`, merged. The first gets an empty block."""
-    # Dask's scan joins what came before to a function of the block itself, which here adds nothing.
-    pair = partial(_merge_pair, _Step(merge), axis)
-    return da.reductions.cumreduction(_nothing, pair, None, blocks, axis, object, method="blelloch", preop=_same)
+    return paired_before(partial(_merge_pair, _Step(merge), axis), _nothing, blocks, axis)
+
+
+def paired_before(pair: Function, nothing: Function, blocks: Any, axis: int) -> Any:
+    """The same by `pair(left, right)`, in Blelloch's order: a block's own `nothing` comes last."""
+    # Dask's scan joins what came before to a function of the block itself.
+    return da.reductions.cumreduction(nothing, pair, None, blocks, axis, object, method="blelloch", preop=_same)
 
 
 def mirrored(blocks: Any, axis: int) -> Any:

@@ -9,7 +9,7 @@ from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import Kernel, Sizes
 from .._nodes import Node
-from ._groups import check_absolute
+from ._groups import absolute_flag
 from ._reduce import Grouping, Reduction
 
 if TYPE_CHECKING:
@@ -56,19 +56,19 @@ def _setup(
     num_segments: Any,
     absolute: Any,
 ) -> tuple[Kernel, Sizes]:
-    groups = Grouping(call, x, offsets, num_items, axis, keepdims)
+    groups = Grouping(call, x, offsets, num_items, axis, keepdims, num_segments)
     if not isinstance(x.type, types.Scalar):
         raise TypeError(f"the items of {x.name} are {x.type}: expected numbers")
-    groups.arrange(out, num_segments, keeps_order=True)
+    groups.arrange(out, keeps_order=True)
     if not (groups.length or call.of_samples):
         raise ValueError(f"{x.name} is empty{'' if axis is None else ' along the axis'}, so it has no extreme")
-    check_absolute(absolute, axis)
-    parts = groups.parts(x, call.output(out, groups.group_shape, types.INT64))
+    absolute = absolute_flag(absolute, axis)
+    parts = groups.parts(x, call.index_output(out, groups.group_shape, groups.length - 1, bool(offsets)))
     value = types.Compound("tuple", (types.strong(x.type), types.INT64))
     # Columns are read fastest out of order, which costs a comparison of the indices.
     commutative = groups.algorithm == "column_reduce"
     return ArgReduction(
-        **parts, value=value, largest=largest, absolute=bool(absolute), commutative=commutative
+        **parts, value=value, total=value, largest=largest, absolute=absolute, commutative=commutative
     ), groups.sizes
 
 
@@ -140,13 +140,16 @@ class ArgmaxPlan(ArgminPlan):
     name = "argmax"
 
 
-def _options(
-    axis: Any = None, keepdims: bool = False, num_segments: Any = None, absolute: bool = False
-) -> tuple[Any, ...]:
-    return axis, keepdims, num_segments, absolute
-
-
-def argmin_into(d_in: Any, d_out: Any, *, offsets: Any = None, **options: Any) -> ArgminPlan:
+def argmin_into(
+    d_in: Any,
+    d_out: Any,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    absolute: bool = False,
+) -> ArgminPlan:
     """Plans `argmin`, with its keywords. Call it as `plan(temp_storage, d_in, d_out, num_items)`.
 
     >>> x, out = np.array([8, 3, 5]), np.empty(1, int)
@@ -155,13 +158,22 @@ def argmin_into(d_in: Any, d_out: Any, *, offsets: Any = None, **options: Any) -
     >>> out
     array([1])
     """
-    return ArgminPlan((False, *_options(**options)), None, (d_in, d_out, offsets), ())
+    return ArgminPlan((False, axis, keepdims, num_segments, absolute), None, (d_in, d_out, offsets), ())
 
 
-def argmax_into(d_in: Any, d_out: Any, *, offsets: Any = None, **options: Any) -> ArgmaxPlan:
+def argmax_into(
+    d_in: Any,
+    d_out: Any,
+    *,
+    axis: int | tuple[int, ...] | None = None,
+    keepdims: bool = False,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    absolute: bool = False,
+) -> ArgmaxPlan:
     """Plans `argmax`, as `argmin_into` does `argmin`.
 
     >>> par.argmax_into(np.empty(0), np.empty(0, int))
     <plan argmax(d_in: float64, d_out: int64)>
     """
-    return ArgmaxPlan((True, *_options(**options)), None, (d_in, d_out, offsets), ())
+    return ArgmaxPlan((True, axis, keepdims, num_segments, absolute), None, (d_in, d_out, offsets), ())

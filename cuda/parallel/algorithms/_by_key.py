@@ -12,7 +12,9 @@ from .. import _types as types
 from .._algorithm import Plan, one_call
 from .._call import Call
 from .._kernel import BY_FLAGS, Kernel, Sizes
+from .._layout import Shape
 from .._nodes import Group, Node
+from .._options import flag
 from .._storage import Array
 from ..iterators import ConstantIterator
 from . import _compacting as compacting
@@ -75,6 +77,12 @@ class Unique(Keyed, Selection):
     pass
 
 
+def _keyed_items(call: Call, keys: Node, x: Node, num_items: Any) -> tuple[Shape, int]:
+    items = paired_items(call, keys, x, num_items)
+    types.refuse_own_methods(keys.type, "__eq__", "__ne__")
+    return items
+
+
 def _protect_keys(keys: Node, keys_out: Node | None = None) -> None:
     """A tile reads the key before its first, so a key may be overwritten only by itself."""
     if isinstance(keys, Group) and isinstance(keys_out, Group):
@@ -102,7 +110,7 @@ def _set_up_scan(
     commutative: Any,
     fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
-    shape, count = paired_items(call, keys, x, num_items)
+    shape, count = _keyed_items(call, keys, x, num_items)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
     fold.check_init(())
     out = fold.output(out, (count,))
@@ -110,7 +118,9 @@ def _set_up_scan(
     parts |= {"input": call.port(zipped(call, keys, fold.source), shape), "init": fold.bind_init(())}
     output = call.port(out, call.check_shape(out, shape, count))
     _protect_keys(keys)
-    return KeyedScan(**parts, output=output, mode=scan_mode(fold, bool(exclusive)) | BY_FLAGS), Sizes(count)
+    return KeyedScan(**parts, output=output, mode=scan_mode(fold, flag("exclusive", exclusive)) | BY_FLAGS), Sizes(
+        count
+    )
 
 
 def _set_up_reduction(
@@ -128,13 +138,15 @@ def _set_up_reduction(
     commutative: Any,
     fastmath: Any,
 ) -> tuple[Kernel, Sizes]:
-    shape, count = paired_items(call, keys, x, num_items)
+    shape, count = _keyed_items(call, keys, x, num_items)
     compacting.check_can_trim(call, out)
     keys_out, out = compacting.split_output(out, 2)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
     fold.check_init(())
-    keys_out, out = compacting.item_output(call, keys_out, keys, count), fold.output(out, (count,))
-    counts = call.count_output(counts, ())
+    keys_out = compacting.item_output(call, keys_out, keys, count)
+    is_counting = call.name == "run_length_encode"
+    out = call.index_output(out, (count,), count, in_segments=True) if is_counting else fold.output(out, (count,))
+    counts = call.count_output(counts, (), count)
     kernel = KeyedReduction(
         **fold.parts(count, commutative, fastmath),
         kept=types.strong(keys.type),
@@ -152,11 +164,11 @@ def _set_up_reduction(
 def _set_up_unique(
     call: Call, init: None, keys: Node, x: Node, out: Node | None, counts: Node | None, num_items: Any
 ) -> tuple[Kernel, Sizes]:
-    shape, count = paired_items(call, keys, x, num_items)
+    shape, count = _keyed_items(call, keys, x, num_items)
     compacting.check_can_trim(call, out)
     pairs = zip(compacting.split_output(out, 2), (keys, x), strict=True)
     outputs = [compacting.item_output(call, part, source, count) for part, source in pairs]
-    counts = call.count_output(counts, ())
+    counts = call.count_output(counts, (), count)
     source = call.port(zipped(call, keys, x), shape)
     both = zipped(call, *(compacting.bind_output(call, part, count) for part in outputs))
     _protect_keys(keys, outputs[0])
@@ -244,7 +256,7 @@ def run_length_encode(x: Any, *, out: Any = None, num_items: int | None = None, 
     (array([7, 2, 7]), array([2, 1, 1]))
     """
     result, (count,) = _encode.call(
-        stream, out, num_items, (None, True, False), None, None, x, _ONES, out, None, np.add, None, None
+        stream, out, num_items, (np.int64, True, False), None, None, x, _ONES, out, None, np.add, None, None
     )
     return compacting.trim(result, count, out is None and stream is None)
 
@@ -379,5 +391,5 @@ def run_length_encode_into(d_in: Any, d_values: Any, d_counts: Any, d_count: Any
     (array([7, 2, 0]), array([2, 1, 0]), array([2]))
     """
     return RunLengthEncodePlan(
-        (None, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None)
+        (np.int64, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None)
     )

@@ -5,30 +5,58 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from .. import _debug, _promotion
+import numpy as np
+
+from .. import _builtins, _debug, _promotion
 from .. import _types as types
 from .._builtins import BUILTINS, Builtin
 from .._call import Call
 from .._kernel import ROUNDS, staged
 from .._layout import Shape
 from .._nodes import Fixed, Map, Node, StoreMap, stored_type
+from .._options import flag
 from .._types import Type
 from . import _fold_loops as loops
+from . import _products as products
 from ._groups import Grouped, broadcasts
+from ._ordering import METHODS
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 
+MIXED_SIGNS = "uint64 and negative numbers meet in one total, and no integer type holds both: give dtype="
+
+
 @staged
-def _fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
+def fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
     results = [g.call(function, x, y) for x, y in zip(g.scalars(a), g.scalars(b), strict=True)]
     returned = iter(map(g.type_of, results))
     numbers = iter(results)
     return g.assemble(types.map_scalars(lambda _: next(returned), g.type_of(a)), lambda _: next(numbers))
 
 
+@staged
+def _whole(g: Emitter, extreme: Value, a: Value, b: Value) -> Value:
+    """Python's `min` or `max` of tuples: the first fields that differ decide. A NaN wins, as it does alone."""
+
+    def is_same(x: Value, y: Value) -> Value:
+        return x.equals(y) | (x.differs(x) & y.differs(y))
+
+    *earlier, (x, y) = zip(g.scalars(a), g.scalars(b), strict=True)
+    keeps_first = is_same(g.call(extreme, x, y), x)
+    for x, y in reversed(earlier):
+        keeps_first = g.select(is_same(x, y), keeps_first, is_same(g.call(extreme, x, y), x))
+    return g.select(keeps_first, a, b)
+
+
+def _applying(builtin: Builtin, total: Type) -> Any:
+    return fieldwise if builtin.is_by_field or isinstance(total, types.Scalar) else _whole
+
+
 class Folding(Grouped):
+    total: Type  # the accumulator. `value` is the same, but for a product of floats
+    checks_signs: bool  # whether an item or `init` that the accumulator would read with another sign is a fault
     op: Node
     builtin: Builtin | None
     extremes: Type  # the accumulator, or an integer output that its extremes would wrap in
@@ -37,27 +65,44 @@ class Folding(Grouped):
     sample_at: int | None  # where the state says which items to test the operator on, when debugging
 
     def combine(self, g: Emitter, a: Value, b: Value) -> Value:
+        if self.value != self.total:
+            return g.call(products.multiply, a, b)
         if self.builtin:
-            return g.convert(g.call(_fieldwise, self.builtin.function, a, b), self.value)
+            return g.convert(g.call(_applying(self.builtin, self.total), self.builtin.function, a, b), self.value)
         return g.convert(g.call(self.op.load(g, g.integer(0)), a, b), self.value)
 
+    def hold(self, g: Emitter, given: Value) -> Value:
+        """An item or an initial value, as the kernel holds it."""
+        total = g.convert(given, self.total)
+        numbers = g.scalars(g.convert(given, _promotion.spread(self.total, g.type_of(given))))
+        for before, after in zip(numbers, g.scalars(total), strict=True):
+            scalars = g.type_of(before), g.type_of(after)
+            if self.checks_signs and types.UINT64 in scalars and any(s.kind == "i" and not s.weak for s in scalars):
+                g.check(before.equals(after), OverflowError, MIXED_SIGNS)
+        return total if self.value == self.total else g.call(products.widen, total)
+
+    def release(self, g: Emitter, value: Value) -> Value:
+        return value if self.value == self.total else g.call(products.narrow, value)
+
     def load(self, g: Emitter, index: Value) -> Value:
-        item = super().load(g, index)
+        item = self.hold(g, self.item(g, index))
         if self.sample_at is not None:
             g.leaves = None
             with g.when(
                 (index < g.state_integer(self.sample_at)) & (index % g.state_integer(self.sample_at + 8)).equals(0)
             ):
-                _debug.check_associative(g, self.combine, item, super().load(g, index + 1), super().load(g, index + 2))
+                _debug.check_associative(
+                    g, self.combine, item, *(self.hold(g, self.item(g, index + i)) for i in (1, 2))
+                )
         return item
 
     def start(self, g: Emitter, group: Value) -> Value:
         """What a group begins with, and so what an empty one gives."""
         if self.init:
-            return g.convert(self.init.load(g, group), self.value)
+            return self.hold(g, self.init.load(g, group))
         assert self.builtin
         identities = map(self.builtin.identity, types.scalars(self.extremes))
-        return g.assemble(self.value, lambda _: g.constant(next(identities)))
+        return self.hold(g, g.assemble(self.total, lambda _: g.constant(next(identities))))
 
     @property
     def columns(self) -> int:
@@ -84,7 +129,34 @@ class Folding(Grouped):
             total = g.select(has_items.differs(0), total, self.start(g, group))
         elif self.offsets:
             g.check(has_items.differs(0), ValueError, "a segment is empty, and there is no initial value to give")
-        self.out.store(g, group, total)
+        self.out.store(g, group, self.release(g, total))
+
+
+def _builtin_of(op: Node, item: Type) -> Builtin | None:
+    """Refuses the operators that are known to be a mistake."""
+    function = op.type.value if isinstance(op, Fixed) else None
+    code = getattr(getattr(op, "tag", None), "code", None)
+    is_logical = all(scalar.kind == "b" for scalar in types.scalars(item))
+    if (
+        function in _builtins.NOT_ASSOCIATIVE
+        or (function in _builtins.ONLY_FOR_BOOLS and not is_logical)
+        or (code and code.co_code in _builtins.NOT_ASSOCIATIVE_CODE)
+    ):
+        name = code.co_name if code else function.__name__  # type: ignore[union-attr]
+        raise ValueError(
+            f"op is {name}, which is not associative, so the result would depend on how the work is shared: "
+            "for a - b - c, subtract the sum of b and c, and for a / b / c divide by their product"
+        )
+    if (builtin := BUILTINS.get(function)) is None:
+        if cure := _builtins.OPERATOR_OF.get(name := getattr(function, "__name__", "")):
+            raise TypeError(f"op is {name}, a function of whole arrays, but must combine two items: use {cure}")
+        return None
+    if not isinstance(function, np.ufunc):  # which would make arrays of named tuples
+        name = function.__name__.rstrip("_")  # type: ignore[union-attr]
+        types.refuse_own_methods(item, *((f"__{name}__", f"__{name[1:]}__") if builtin.is_by_field else METHODS))
+    if not builtin.is_by_field and types.array_shape(item):
+        raise TypeError(f"{name} of sub-arrays is ambiguous: use np.{builtin.function.__name__}")
+    return builtin
 
 
 def _narrower(held: types.Scalar, stored: types.Scalar) -> types.Scalar:
@@ -109,9 +181,9 @@ class Fold:
             raise TypeError("op must be a function")
         self.call, self.init, self.op, self.finish = call, init, op, finish
         self.source = Map(call, x.name, x, map_) if map_ else x
-        self.builtin = BUILTINS.get(op.type.value) if isinstance(op, Fixed) else None
         item = self.source.type
         types.check_value(item, f"an item of {x.name}")
+        self.builtin = _builtin_of(op, item)
         for node in (init, None if finish else out):
             if node:
                 node.absorb(item)
@@ -122,17 +194,21 @@ class Fold:
         if self.builtin and self.builtin.is_logical:
             self.value = types.map_scalars(lambda _: types.BOOL, item)
         elif self.stored:
-            self.value = types.loaded(self.stored)
+            self.value = types.strong(types.loaded(self.stored))
             _promotion.check_matches(self.value, self._returns(self.value), "the operator's result")
             for given in (item, self._returns(self.value), *([_promotion.spread(item, init.type)] if init else [])):
                 _promotion.check_storable(given, self.value, "dtype")
         else:
             declared = out.declared if out and not finish else None
             _promotion.check_matches(item, declared, "the output")
-            self.value = _promotion.accumulator(item, init and init.type, declared, self._returns)
+            self.value = _promotion.accumulator(item, init and init.type, declared, self._returns, self.builtin)
         types.check_value(self.value, "the accumulator")
         is_exact = self.builtin and self.builtin.identity_is_extreme
         self.mode = ROUNDS * (not is_exact and any(scalar.kind in "fc" for scalar in types.scalars(self.value)))
+        self.held = (
+            products.wide_type(self.value) if self.builtin is BUILTINS[np.multiply] and self.mode else self.value
+        )
+        types.check_value(self.held, "a product of floats, with an exponent for each number,")
         self.extremes = self.value
         if out and not finish and self.builtin and self.builtin.identity_is_extreme:
             self.extremes = _promotion.fieldwise(_narrower, self.value, out.declared, out.name)
@@ -141,7 +217,9 @@ class Fold:
 
     def _returns(self, value: Type) -> Type:
         if self.builtin:
-            parts = [Fixed(self.call, "op", function) for function in (_fieldwise, self.builtin.function)]
+            parts = [
+                Fixed(self.call, "op", function) for function in (_applying(self.builtin, value), self.builtin.function)
+            ]
             returned = self.call.returned(parts[0], parts[1].type, value, value)
             # Operators widen to int64, but NumPy sums and multiplies unsigned integers as uint64.
             unsigned = types.UINT64 if self.call.library.has_unsigned_arithmetic else types.INT64
@@ -149,6 +227,11 @@ class Fold:
                 lambda a, b: unsigned if (a.kind, b) == ("u", types.INT64) else b, value, returned, "op"
             )
         return self.call.returned(self.op, value, value)
+
+    def commutes(self, commutative: Any) -> bool:
+        """Of equal tuples the first must win, since they may differ in the sign of a zero or in a NaN."""
+        is_whole = self.builtin and _applying(self.builtin, self.value) is _whole
+        return flag("commutative", commutative) or bool(self.builtin and not is_whole)
 
     def output(self, out: Node | None, shape: Shape) -> Node:
         if self.finish is None:
@@ -167,12 +250,14 @@ class Fold:
         """Call it after all outputs exist."""
         sample = self.call.debug and not self.builtin
         return {
-            "value": self.value,
+            "value": self.held,
+            "total": self.value,
+            "checks_signs": not self.stored,
             "op": self.call.bind(self.op),
             "builtin": self.builtin,
             "extremes": self.extremes,
-            "commutative": bool(commutative or self.builtin),
-            "fastmath": bool(fastmath),
+            "commutative": self.commutes(commutative),
+            "fastmath": flag("fastmath", fastmath),
             "sample_at": self.call.keep(count - 2, max(count // _debug.SAMPLES, 1)) if sample else None,
         }
 

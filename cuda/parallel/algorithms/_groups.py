@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _types as types
-from .._call import Call, integer, some_axes
+from .._call import Call
 from .._kernel import Kernel, Sizes
 from .._layout import Shape
 from .._nodes import Group, Node
+from .._options import flag, integer, some_axes
 from .._storage import Array
 from ._reduce_loops import BAD_OFFSETS
 
@@ -112,16 +113,19 @@ class Segments(NamedTuple):
         return tuple(call.bind(part, part.shape or (self.total + 1,)) for part in self.parts)
 
 
-def check_one_grouping(axis: Any, offsets: Node | None, num_items: Any, count: int, shape: Shape) -> None:
+def check_one_grouping(axis: Any, offsets: Node | None, num_segments: Any, count: int, shape: Shape) -> None:
+    if num_segments is not None and not offsets:
+        raise ValueError("num_segments needs offsets")
     if axis is not None and offsets:
         raise ValueError("axis and offsets cannot both be given")
     if axis is not None and count != math.prod(shape):
-        raise ValueError(f"num_items is {num_items}, but along an axis all {math.prod(shape)} items take part")
+        raise ValueError(f"num_items is {count}, but along an axis all {math.prod(shape)} items take part")
 
 
-def check_absolute(absolute: Any, axis: Any) -> None:
-    if absolute and axis is not None:
+def absolute_flag(absolute: Any, axis: Any) -> bool:
+    if flag("absolute", absolute) and axis is not None:
         raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
+    return bool(absolute)
 
 
 def paired_items(call: Call, keys: Node, x: Node, num_items: Any) -> tuple[Shape, int]:

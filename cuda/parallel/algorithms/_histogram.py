@@ -10,12 +10,14 @@ import numpy as np
 from .. import _promotion
 from .. import _types as types
 from .._algorithm import Plan, one_call
-from .._call import Call, integer
+from .._call import Call
 from .._faults import synchronize
 from .._host_copies import beside
 from .._kernel import UNFUSED, Kernel, Sizes, Stage
 from .._nodes import Node
-from .._types import FLOAT32, FLOAT64, SCALARS, Scalar
+from .._options import integer
+from .._types import SCALARS, Scalar
+from ._bins import Bins, even_bins
 from ._groups import memory_order
 from ._reduce import reduce
 from ._reduce_loops import chunk_start, count_chunks
@@ -59,10 +61,11 @@ class Histogram(Kernel):
     value, mode = INT32, UNFUSED
     compared: Scalar  # what the items become
     edge_type: Scalar  # what given edges become, or what even ones are worked out in
+    rounded_to: Scalar  # what even edges are then stored as
     can_estimate: bool  # whether arithmetic finds an even bin to within one
     edges: Node | None
     out: Node
-    numbers_at: int  # the number of bins, and then what `_even_bins` returns
+    numbers_at: int  # the number of bins, and then `Bins.numbers`
 
     def _number(self, g: Emitter, which: int, scalar: Scalar) -> Value:
         return g.read(scalar, g.in_state(self.numbers_at + 8 * which), 8)
@@ -71,8 +74,9 @@ class Histogram(Kernel):
         """A given edge, or the very one that `linspace` gives."""
         if self.edges:
             return g.convert(self.edges.load(g, which), self.edge_type)
-        start, step = (self._number(g, number, self.edge_type) for number in (6, 7))
-        return g.convert(g.convert(which, self.edge_type) * step + start, self.compared)
+        start, step = (self._number(g, number, types.strong(types.loaded(self.edge_type))) for number in (6, 7))
+        edge = g.rounded(g.rounded(which, self.edge_type) * step, self.edge_type) + start
+        return g.convert(g.rounded(edge, self.rounded_to), self.compared)
 
     def load(self, g: Emitter, index: Value) -> Value:
         x, bins = g.convert(self.item(g, index), self.compared), g.state_integer(self.numbers_at)
@@ -110,31 +114,6 @@ class Histogram(Kernel):
         return [Stage(copies, sizes.num_items), Stage(1, copies * sizes.num_groups)], copies * sizes.num_groups
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _even_bins(bins: int, low: Any, high: Any, compared: Scalar, edge_type: Scalar) -> tuple[list[int], bool]:
-    """As bits: the range; the estimate's scale, margin and limit; the edges' start and step. Then `can_estimate`."""
-    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
-        raise ValueError(f"the range is [{low}, {high}]: expected two finite numbers, in order")
-    low, high = np.array([low, high], edge_type.name)
-    low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
-    limits = np.finfo(np.float32 if FLOAT32 in (compared, edge_type) else np.float64)
-    largest, step = limits.dtype.type(max(abs(low), abs(high))), (high - low) / bins
-    if not (0 < largest - np.nextafter(largest, 0) <= step and float(high - low) < float(limits.max)):
-        raise ValueError(f"{limits.dtype} cannot hold {bins} distinct bins between {low} and {high}")
-    # In bins: how far the estimate's roundings and an edge's own can part them.
-    error = (10 if edge_type == FLOAT32 else 6) * float(limits.eps) * (float(largest) / float(step))
-    narrow = np.array([low, high, 1 / float(step), 0.5 - error, bins], compared.name)
-    numbers = [bits for part in (narrow, np.array([low, step])) for bits in part.view(f"u{part.itemsize}").tolist()]
-    return numbers, bool(error < 1 and step > limits.tiny)
-
-
-def _even_types(item: Any, range_types: tuple[type, ...]) -> tuple[Scalar, Scalar]:
-    """NumPy's choice of `compared` and `edge_type`, in which Python's numbers are weak. None is below float32."""
-    ends = [kind(0) if issubclass(kind, np.generic) else 0.0 for kind in range_types]
-    is_single = np.result_type(*ends, item.name if item.size > 2 or item.kind != "f" else float) == np.float32
-    return FLOAT32 if is_single else FLOAT64, FLOAT32 if np.result_type(*ends, 0.0) == np.float32 else FLOAT64
-
-
 def _setup(
     call: Call,
     init: None,
@@ -160,22 +139,22 @@ def _setup(
         bins = integer("bins", bins)
     if not 1 <= bins <= MOST_BINS:
         raise ValueError(f"there are {bins} bins: expected 1 to {MOST_BINS}")
-    numbers: list[int] = []
     if edges:
         pair: Any = x.type, edges.type
-        compared, edge_type, can_estimate = _promotion.comparable(*pair), _promotion.comparable(*pair[::-1]), False
+        compared, edge_type = _promotion.comparable(*pair), _promotion.comparable(*pair[::-1])
+        layout = Bins(compared, edge_type, edge_type, False, [])
     else:
-        compared, edge_type = _even_types(x.type, range_types)
-        numbers, can_estimate = _even_bins(bins, low, high, compared, edge_type)
-    out = call.output(out, (bins,), types.INT64)
+        layout = even_bins(bins, low, high, x.type, range_types)
+    out = call.index_output(out, (bins,), count)
     kernel = Histogram(
-        compared=compared,
-        edge_type=edge_type,
-        can_estimate=can_estimate,
+        compared=layout.compared,
+        edge_type=layout.edge_type,
+        rounded_to=layout.rounded_to,
+        can_estimate=layout.can_estimate,
         input=call.port(x, shape, *(memory_order(x, shape) if count == math.prod(shape) else ())),
         edges=edges and call.bind(edges, edges.shape or ()),
         out=call.bind(out, call.check_shape(out, (bins,))),
-        numbers_at=call.keep(bins, *numbers),
+        numbers_at=call.keep(bins, *layout.numbers),
     )
     return kernel, Sizes(count, bins)
 
@@ -191,13 +170,19 @@ def _twice(x: Any) -> Any:
     return x * 1.0, x * 1.0
 
 
+def _is_of(x: Any, kind: type) -> bool:
+    return str(getattr(x, "dtype", "")).removeprefix("torch.") == kind.__name__
+
+
 def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
     found = reduce(
         x, _extremes, (math.inf, -math.inf), map=_twice, num_items=num_items, commutative=True, stream=stream
     )
     if stream is not None:
         synchronize()
-    kind = np.float32 if str(found[0].dtype).endswith("float32") else float
+    # NumPy works out the edges in the type of the extremes.
+    kinds = [kind for kind in (np.float16, np.float32) if _is_of(x, kind) or _is_of(found[0], kind)]
+    kind = kinds[0] if kinds else float
     low, high = (kind(float(part.copy_to_host() if hasattr(part, "copy_to_host") else part)) for part in found)
     return (low, high) if low <= high else (0, 1)
 
@@ -206,6 +191,8 @@ def _split_bins(bins: Any, range_: Any) -> tuple[Any, tuple[Any, ...]]:
     if isinstance(bins, float | np.floating):
         raise TypeError(f"bins is {bins!r}: expected an integer or an array of edges")
     if not isinstance(bins, int | np.integer):
+        if range_ is not None:
+            raise ValueError("range is for a number of even bins: given edges have their own")
         return bins, (None, None, None, None)
     if not (isinstance(range_, tuple | list | np.ndarray) and len(range_) == 2):
         raise TypeError(f"range is {range_!r}: expected (low, high)")

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 MOST_KEY_BYTES, MOST_ITEM_BYTES = 32, 128
+METHODS = "__lt__", "__gt__"  # by which a named tuple would have an order of its own
 
 
 def key_size(type_: Type) -> int:
@@ -44,12 +45,15 @@ def _parts(g: Emitter, key: Value) -> list[Value]:
     return parts
 
 
-def rank(g: Emitter, key: Value, limb: Value, descending: bool) -> Value:
-    """One 64-bit limb of the parts laid end to end."""
+def rank(g: Emitter, key: Value, limb: Value, descending: tuple[bool, ...]) -> Value:
+    """One 64-bit limb of the parts laid end to end. Each number of the key has a direction."""
+    parts = [
+        (part, falls) for number, falls in zip(g.scalars(key), descending, strict=True) for part in _parts(g, number)
+    ]
     limbs, used = [g.zero(UINT64) for _ in range(MOST_KEY_BYTES // 8 + 1)], 0
-    for part in reversed(_parts(g, key)):
+    for part, falls in reversed(parts):
         scalar = g.type_of(part)
-        wide = g.convert(part ^ g.convert(g.constant(-1), scalar) if descending else part, UINT64)
+        wide = g.convert(part ^ g.convert(g.constant(-1), scalar) if falls else part, UINT64)
         which, shift = divmod(used, 8)
         limbs[which] = limbs[which] | wide << 8 * shift
         if shift + scalar.size > 8:

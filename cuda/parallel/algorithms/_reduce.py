@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from .._algorithm import Plan, one_call
-from .._call import Call, some_axes
+from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
+from .._options import flag, some_axes
 from .._storage import HOST
 from . import _reduce_loops as loops
 from ._folding import Fold, Folding
@@ -63,22 +64,25 @@ class Reduction(Folding):
 class Grouping:
     """What a reduction is over: which kernel that takes, the result's shape, and the order of the items."""
 
-    def __init__(self, call: Call, x: Node, offsets: Node | None, num_items: Any, axis: Any, keepdims: Any) -> None:
-        self.call, self.x, self.offsets, self.axis, self.keepdims = call, x, offsets, axis, bool(keepdims)
+    def __init__(
+        self, call: Call, x: Node, offsets: Node | None, num_items: Any, axis: Any, keepdims: Any, num_segments: Any
+    ) -> None:
+        self.call, self.x, self.offsets, self.axis, self.keepdims = call, x, offsets, axis, flag("keepdims", keepdims)
         self.shape, self.count = call.items(x, num_items)
         if call.of_samples and axis is not None:
             self.shape = call.sample_shape(x, axis)
             self.count = math.prod(self.shape)
-        check_one_grouping(axis, offsets, num_items, self.count, self.shape)
+        check_one_grouping(axis, offsets, num_segments, self.count, self.shape)
+        if offsets and self.keepdims:
+            raise ValueError("keepdims=True is for axes: with offsets there is one result for each segment")
+        self.num_segments = num_segments
 
-    def arrange(self, out: Node | None, num_segments: Any, keeps_order: bool) -> None:
+    def arrange(self, out: Node | None, keeps_order: bool) -> None:
         self.order: list[int] | None = None
         self.group_order: list[int] | None = None
         self.segments, self.flipped, self.length = None, False, self.count
-        if num_segments is not None and not self.offsets:
-            raise ValueError("num_segments needs offsets")
         if self.offsets:
-            self.segments = Segments.of(self.call, self.offsets, num_segments, out, pairs=True)
+            self.segments = Segments.of(self.call, self.offsets, self.num_segments, out, pairs=True)
             self.algorithm = "range_reduce" if len(self.segments.parts) == 2 else "segmented_reduce"
             self.group_shape: Shape = (self.segments.total,)
             self.sizes, self.length = Sizes(self.count, self.segments.total), -1
@@ -135,9 +139,9 @@ def _setup(
     keepdims: Any,
     num_segments: Any,
 ) -> tuple[Kernel, Sizes]:
-    groups = Grouping(call, x, offsets, num_items, axis, keepdims)
+    groups = Grouping(call, x, offsets, num_items, axis, keepdims, num_segments)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
-    groups.arrange(out, num_segments, keeps_order=not (commutative or fold.builtin))
+    groups.arrange(out, keeps_order=not fold.commutes(commutative))
     if not (groups.length or init or call.of_samples or (fold.builtin and not fold.builtin.identity_is_extreme)):
         where = "" if axis is None else " along the axis"
         raise ValueError(f"{x.name} is empty{where}, and the operator has no identity: give an initial value")

@@ -10,7 +10,7 @@ from ._fold_loops import CHAIN, LEVELS, pair_up
 from ._reduce_loops import MOST_CHUNKS, count_chunks, strip_of
 
 INHERITED = MOST_CHUNKS.bit_length()  # the levels that are kept for earlier chunks
-LONG_BLOCK = CHAIN * CHAIN
+BLOCK = CHAIN * CHAIN
 
 
 def _has_head(k: Any, end: int, size: int) -> bool:
@@ -56,22 +56,24 @@ def scan_serially(k: Any, first: int, count: int, step: int, chunk: int) -> None
         k.store(first + i * step, earlier if k.exclusive else total)
 
 
-def _scan_block(k: Any, sums: Any, first: int, count: int, step: int, is_head: bool) -> Any:
-    before = result = k.nothing()
+def scan_as_tree(k: Any, first: int, count: int, step: int, chunk: int) -> None:
+    """As `scan_serially`. `joined` holds each level of `pending` with all that precedes it."""
+    pending, joined, depth = k.buffer(LEVELS), k.buffer(LEVELS), int(chunk > 0)
+    before = result = total_before(k, chunk) if chunk else k.initial(first)
+    k.put(joined, 0, before)
     for start in range(0, count, CHAIN):
-        total = _first_item(k, first + start * step, is_head and start == 0)
+        total = k.nothing()
         for i in range(start, min(start + CHAIN, count)):
-            if i > start:
-                total = k.combine(total, k.load(first + i * step))
-            result = k.combine(before, total) if k.monotone and start else total
-            k.put(sums, i, result)
-        before = result
-    return result
-
-
-def _extend(k: Any, earlier: Any, sums: Any, count: int) -> None:
-    for i in range(count):
-        k.put(sums, i, k.combine(earlier, k.get(sums, i)))
+            item = _first_item(k, first + i * step, i == 0 and chunk == 0)
+            earlier, total = result, k.combine(total, item) if i > start else item
+            result = k.combine(before, total) if depth else total
+            k.store(first + i * step, earlier if k.exclusive else result)
+        if start + CHAIN < count:
+            k.put(pending, depth, total)
+            depth = pair_up(k, pending, depth, start // CHAIN + 1, 1, int(chunk > 0))
+            before = k.get(pending, depth - 1)
+            before = k.combine(k.get(joined, depth - 2), before) if depth > 1 else before
+            k.put(joined, depth - 1, before)
 
 
 def sum_in_any_order(k: Any, first: int, count: int, is_head: bool) -> Any:
@@ -79,90 +81,107 @@ def sum_in_any_order(k: Any, first: int, count: int, is_head: bool) -> Any:
     return k.combine(k.initial(first), total) if k.has_init and is_head else total
 
 
-def sum_in_blocks(k: Any, first: int, count: int, is_head: bool) -> Any:
-    """With the very bits of the last result of `scan_in_blocks`."""
-    sums, pending, depth = k.buffer(LONG_BLOCK), k.buffer(LEVELS), 0
-    for start in range(0, count, LONG_BLOCK):
-        size = min(count - start, LONG_BLOCK)
-        k.put(pending, depth, _scan_block(k, sums, first + start, size, 1, is_head and start == 0))
-        depth = pair_up(k, pending, depth, start // LONG_BLOCK + 1 if start + size < count else 0, 1, 0)
+def _sum_block(k: Any, sums: Any, first: int, count: int, step: int, is_head: bool) -> Any:
+    before = result = k.nothing()
+    for start in range(0, count, CHAIN):
+        total = _first_item(k, first + start * step, is_head and start == 0)
+        for i in range(start, min(start + CHAIN, count)):
+            if i > start:
+                total = k.combine(total, k.load(first + i * step))
+            result = k.combine(before, total) if start else total
+            k.put(sums, i, result)
+        before = result
+    return result
+
+
+def sum_monotone(k: Any, first: int, count: int, is_head: bool) -> Any:
+    """With the very bits of the last result of `scan_monotone`."""
+    sums, pending, depth = k.buffer(BLOCK), k.buffer(LEVELS), 0
+    for start in range(0, count, BLOCK):
+        size = min(count - start, BLOCK)
+        k.put(pending, depth, _sum_block(k, sums, first + start, size, 1, is_head and start == 0))
+        depth = pair_up(k, pending, depth, start // BLOCK + 1 if start + size < count else 0, 1, 0)
     return k.get(pending, 0)
 
 
-def scan_in_blocks(k: Any, first: int, count: int, step: int, chunk: int) -> None:
+def scan_monotone(k: Any, first: int, count: int, step: int, chunk: int) -> None:
     """As `scan_serially`."""
-    if count <= CHAIN and not chunk:
-        return scan_serially(k, first, count, step, 0)
-    sums, pending, joined = k.buffer(LONG_BLOCK), k.buffer(LEVELS), k.buffer(LEVELS)
+    if count <= CHAIN and chunk == 0:
+        scan_serially(k, first, count, step, 0)
+        return
+    sums, pending = k.buffer(BLOCK), k.buffer(LEVELS)
     is_head, bottom, depth = chunk == 0, INHERITED, INHERITED
     previous = k.initial(first) if is_head else total_before(k, chunk)
-    k.put(joined, depth - 1, previous)
     while chunk:
         bottom -= 1
         k.put(pending, bottom, k.saved(chunk - 1))
         chunk = _farther(k, chunk)
-    block = LONG_BLOCK if k.monotone else CHAIN
-    for start in range(0, count, block):
-        index, size = first + start * step, min(count - start, block)
-        k.put(pending, depth, _scan_block(k, sums, index, size, step, is_head and start == 0))
-        if k.monotone:
-            for level in range(depth - 1, bottom - 1, -1):
-                _extend(k, k.get(pending, level), sums, LONG_BLOCK)
-        elif depth > bottom:
-            _extend(k, k.get(joined, depth - 1), sums, size)
+    for start in range(0, count, BLOCK):
+        index, size = first + start * step, min(count - start, BLOCK)
+        k.put(pending, depth, _sum_block(k, sums, index, size, step, is_head and start == 0))
+        for level in range(depth - 1, bottom - 1, -1):
+            earlier = k.get(pending, level)
+            for i in range(BLOCK):
+                k.put(sums, i, k.combine(earlier, k.get(sums, i)))
         for i in range(size):
             k.store(index + i * step, (k.get(sums, i - 1) if i else previous) if k.exclusive else k.get(sums, i))
         previous = k.get(sums, size - 1)
-        depth = pair_up(k, pending, depth, start // block + 1, 1, INHERITED)
-        if not k.monotone:
-            top = k.get(pending, depth - 1)
-            k.put(joined, depth - 1, k.combine(k.get(joined, depth - 2), top) if depth - 1 > bottom else top)
-    return None
+        depth = pair_up(k, pending, depth, start // BLOCK + 1, 1, INHERITED)
 
 
-def _extend_row(k: Any, earlier: Any, at: int, row: Any, width: int) -> None:
+def scan_strip_serially(k: Any, first: int, length: int, width: int) -> None:
+    totals = k.buffer(k.columns)
     for x in range(width):
-        k.put(row, x, k.combine(k.get(earlier, at + x), k.get(row, x)))
-
-
-def _join_levels(k: Any, pending: Any, top: int, row: Any, width: int) -> None:
-    for x in range(width):
-        k.put(row, x, k.get(pending, top * width + x))
-    for level in range(top - 1, -1, -1):
-        _extend_row(k, pending, level * width, row, width)
-
-
-def _scan_strip(k: Any, first: int, length: int, width: int) -> None:
-    pending, results, joined, depth = k.buffer(k.pending_columns), k.buffer(k.columns), k.buffer(k.columns), 0
-    for row in range(length):
-        index, at = first + row * k.inner, depth * width
+        k.put(totals, x, _first_item(k, first + x, True))
+        k.store(first + x, k.initial(first + x) if k.exclusive else k.get(totals, x))
+    for index in range(first + k.inner, first + length * k.inner, k.inner):
         for x in range(width):
-            if row % k.chain:
-                total = k.combine(k.get(pending, at + x), k.load(index + x))
-            else:
-                total = _first_item(k, index + x, row == 0)
-            k.put(pending, at + x, total)
-            if k.exclusive:
-                k.store(index + x, k.get(results, x) if row else k.initial(index + x))
-            k.put(results, x, k.combine(k.get(joined, x), total) if depth and not k.monotone else total)
-        if k.monotone:
-            for level in range(depth - 1, -1, -1):
-                _extend_row(k, pending, level * width, results, width)
-        if not k.exclusive:
+            earlier = k.get(totals, x)
+            total = k.combine(earlier, k.load(index + x))
+            k.put(totals, x, total)
+            k.store(index + x, earlier if k.exclusive else total)
+
+
+def _join_levels(k: Any, pending: Any, depth: int, nearest: Any, at: int, results: Any, width: int) -> None:
+    """Adds the rows of `pending` below `depth` to the row of `nearest` that starts `at`."""
+    for x in range(width):
+        k.put(results, x, k.get(nearest, at + x))
+    for level in range(depth - 1, -1, -1):
+        for x in range(width):
+            k.put(results, x, k.combine(k.get(pending, level * width + x), k.get(results, x)))
+
+
+def scan_strip_as_tree(k: Any, first: int, length: int, width: int) -> None:
+    if k.inner < CHAIN < length:  # too few columns to fill a vector
+        for x in range(width):
+            k.scan(k, first + x, length, k.inner, 0)
+        return
+    pending, depth = k.buffer(k.pending_columns), 0
+    own, joined, results = k.buffer(k.columns), k.buffer(k.columns), k.buffer(k.columns)
+    for row in range(length):
+        index = first + row * k.inner
+        if row % CHAIN:
             for x in range(width):
-                k.store(index + x, k.get(results, x))
-        if (row + 1) % k.chain == 0:
-            depth = pair_up(k, pending, depth, (row + 1) // k.chain, width, 0)
+                k.put(own, x, k.combine(k.get(own, x), k.load(index + x)))
+        else:
+            for x in range(width):
+                k.put(own, x, _first_item(k, index + x, row == 0))
+        for x in range(width if k.exclusive else 0):
+            k.store(index + x, k.get(results, x) if row else k.initial(index + x))
+        _join_levels(
+            k, pending if k.monotone else joined, depth if k.monotone else min(depth, 1), own, 0, results, width
+        )
+        for x in range(0 if k.exclusive else width):
+            k.store(index + x, k.get(results, x))
+        if row % CHAIN == CHAIN - 1:
+            for x in range(width):
+                k.put(pending, depth * width + x, k.get(own, x))
+            depth = pair_up(k, pending, depth, row // CHAIN + 1, width, 0)
             if not k.monotone:
-                _join_levels(k, pending, depth - 1, joined, width)
+                _join_levels(k, pending, depth - 1, pending, (depth - 1) * width, joined, width)
 
 
 def columns(k: Any, stage: int, first: int, last: int) -> None:
-    length = k.num_items // k.num_groups
     for strip in range(first, last):
         _, index, width = strip_of(k, strip)
-        if k.inner >= CHAIN or length <= k.chain:
-            _scan_strip(k, index, length, width)
-        else:  # too few to fill a vector
-            for x in range(width):
-                k.scan(k, index + x, length, k.inner, 0)
+        k.scan_strip(k, index, k.num_items // k.num_groups, width)

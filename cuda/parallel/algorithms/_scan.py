@@ -10,9 +10,10 @@ import numpy as np
 
 from .._algorithm import one_call
 from .._builtins import BUILTINS
-from .._call import Call, integer
+from .._call import Call
 from .._kernel import BY_FLAGS, BY_OFFSETS, BY_ROWS, EXCLUSIVE, HAS_INIT, MONOTONE, ROUNDS, Kernel, Sizes, Stage
 from .._nodes import Node, Position, StoreMap, check_fits
+from .._options import flag, integer
 from . import _reduce_loops
 from . import _running_loops as running
 from . import _scan_loops as loops
@@ -59,7 +60,7 @@ class Scan(Folding):
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         assert self.output
-        self.output.node.store(g, self._place(g, index), value)
+        self.output.node.store(g, self._place(g, index), self.release(g, value))
 
     def copy(self, g: Emitter, index: Value) -> None:
         if not self.unchanged:
@@ -85,12 +86,14 @@ class Scan(Folding):
         return self.start(g, g.bisect(low, high, lambda group: self.offset(g, group + 1) > index, last=high - 1))
 
     def cpu_constants(self) -> dict[str, Any]:
+        tree = running.scan_monotone if self.mode & MONOTONE else running.scan_as_tree
         return super().cpu_constants() | {
             "has_init": bool(self.mode & HAS_INIT),
             "exclusive": bool(self.mode & EXCLUSIVE),
             "monotone": bool(self.mode & MONOTONE),
-            "sum_up": running.sum_in_blocks if self.mode & MONOTONE else running.sum_in_any_order,
-            "scan": running.scan_in_blocks if self.mode & ROUNDS else running.scan_serially,
+            "sum_up": running.sum_monotone if self.mode & MONOTONE else running.sum_in_any_order,
+            "scan": tree if self.mode & ROUNDS else running.scan_serially,
+            "scan_strip": running.scan_strip_as_tree if self.mode & ROUNDS else running.scan_strip_serially,
         }
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
@@ -141,9 +144,9 @@ def _setup(
     if call.of_samples and axis is not None:
         shape = call.sample_shape(x, axis)
         count = math.prod(shape)
-    check_one_grouping(axis, offsets, num_items, count, shape)
+    check_one_grouping(axis, offsets, num_segments, count, shape)
     fold = Fold(call, init, x, out, op, map_, finish, dtype)
-    mode, reverse = scan_mode(fold, exclusive), bool(reverse)
+    mode, reverse = scan_mode(fold, exclusive), flag("reverse", reverse)
     segments = offsets and Segments.of(call, offsets, num_segments)
     axes = None if axis is None else Axes.of(x, shape, axis, keeps_order=True)
     group_shape = (segments.total,) if segments else axes.group_shape(shape) if axes else ()
@@ -252,29 +255,21 @@ class ExclusiveScanPlan(InclusiveScanPlan):
     name = "exclusive_scan"
 
 
-def _plan(
-    cls: Any,
+def inclusive_scan_into(
     d_in: Any,
     d_out: Any,
     op: Any,
-    h_init: Any,
-    reverse: bool,
+    h_init: Any = None,
+    reverse: bool = False,
     *,
-    axis: Any = None,
+    axis: int | None = None,
     offsets: Any = None,
-    num_segments: Any = None,
+    num_segments: int | None = None,
     dtype: Any = None,
     map: Any = None,
     finish: Any = None,
     commutative: bool = False,
     fastmath: bool = False,
-) -> Any:
-    options = cls is ExclusiveScanPlan, reverse, dtype, commutative, fastmath, axis, num_segments
-    return cls(options, h_init, (d_in, d_out, offsets), (op, map, finish))
-
-
-def inclusive_scan_into(
-    d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any
 ) -> InclusiveScanPlan:
     """Plans `inclusive_scan`, with its keywords. Call it as `plan(temp_storage, d_in, d_out, num_items, h_init)`.
 
@@ -284,15 +279,30 @@ def inclusive_scan_into(
     >>> x
     array([3, 4, 8])
     """
-    return _plan(InclusiveScanPlan, d_in, d_out, op, h_init, reverse, **options)
+    options = False, reverse, dtype, commutative, fastmath, axis, num_segments
+    return InclusiveScanPlan(options, h_init, (d_in, d_out, offsets), (op, map, finish))
 
 
 def exclusive_scan_into(
-    d_in: Any, d_out: Any, op: Any, h_init: Any = None, reverse: bool = False, **options: Any
+    d_in: Any,
+    d_out: Any,
+    op: Any,
+    h_init: Any = None,
+    reverse: bool = False,
+    *,
+    axis: int | None = None,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    dtype: Any = None,
+    map: Any = None,
+    finish: Any = None,
+    commutative: bool = False,
+    fastmath: bool = False,
 ) -> ExclusiveScanPlan:
     """Plans `exclusive_scan`, as `inclusive_scan_into` does `inclusive_scan`.
 
     >>> par.exclusive_scan_into(np.empty(0), np.empty(0), np.add, 0.0)
     <plan exclusive_scan(h_init: Python float, d_in: float64, d_out: float64)>
     """
-    return _plan(ExclusiveScanPlan, d_in, d_out, op, h_init, reverse, **options)
+    options = True, reverse, dtype, commutative, fastmath, axis, num_segments
+    return ExclusiveScanPlan(options, h_init, (d_in, d_out, offsets), (op, map, finish))

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 from .. import _promotion
 from .. import _types as types
 from .._algorithm import Plan, one_call
-from .._call import Call, integer, some_axes
+from .._call import Call
 from .._kernel import Kernel, Sizes
 from .._nodes import Node
+from .._options import integer, some_axes
 from . import _ordering as ordering
-from ._groups import Segments, position
+from ._groups import Segments, absolute_flag, position
 from ._reduce_loops import BAD_OFFSETS
 from ._transform import Transform
 
@@ -77,6 +78,7 @@ def _setup(
     shape, count = ((), 1) if is_one else call.items(x, num_items)
     for node in (ordered, x):
         types.check_value(node.type, f"an item of {node.name}")
+        types.refuse_own_methods(node.type, *ordering.METHODS)
     _promotion.check_matches(ordered.type, x.type, x.name)
     compared = (
         _promotion.fieldwise(_promotion.comparable, ordered.type, x.type, x.name),
@@ -92,6 +94,8 @@ def _setup(
     )
     if segments:
         rows = segments.total
+        if integer("axis", axis) != -1:
+            raise ValueError("axis and offsets cannot both be given")
         if shape[:1] != (rows,) and not call.of_samples:
             raise ValueError(f"{x.name} has shape {shape}: expected one row for each of the {rows} segments")
     elif len(rows_shape) > 1:
@@ -105,7 +109,7 @@ def _setup(
     is_whole = count == math.prod(shape)
     if not is_whole and (segments or order):
         raise ValueError(f"num_items is {num_items}, but row by row all {math.prod(shape)} items take part")
-    out = call.output(out, shape if is_whole else (count,), types.INT64)
+    out = call.index_output(out, shape if is_whole else (count,), length, bool(segments))
     out_shape = call.check_shape(out, shape, count, exact=order is not None)
     x_order = order if len(shape) == len(rows_shape) else None
     kernel = Search(
@@ -117,7 +121,7 @@ def _setup(
         sizes_at=call.keep(length, max(count // max(rows, 1), 1)),
         by_row=bool(segments or order),
         right=side == "right",
-        absolute=bool(absolute and segments),
+        absolute=absolute_flag(absolute, order and axis) and bool(segments),
     )
     return kernel, Sizes(count)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import _types as types
-from .._algorithm import Plan, one_call
+from .._algorithm import Plan, one_call, one_num_items
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._nodes import Node
+from .._options import flag
 from . import _compacting as compacting
 from . import _scan_loops as loops
 
@@ -79,14 +80,14 @@ def _setup(
     compacting.check_can_trim(call, out)
     given = (out,) if is_select else compacting.split_output(out, len(predicates) + 1)
     outputs = [compacting.item_output(call, part, x, count) for part in given]
-    counts = call.count_output(counts, () if is_select else (len(outputs),))
+    counts = call.count_output(counts, () if is_select else (len(outputs),), count)
     kernel = Selection(
         kept=types.strong(x.type),
         input=call.port(x, shape),
         predicates=tuple(map(call.bind, predicates)),
         outputs=tuple(compacting.bind_output(call, part, count) for part in outputs),
         counts=compacting.bind_counts(call, counts, len(outputs)),
-        fastmath=bool(fastmath),
+        fastmath=flag("fastmath", fastmath),
         in_place=is_select,
         any_length=is_select,
     )
@@ -141,7 +142,7 @@ class PartitionPlan(Plan):
     ) -> int:
         parts = len(self._functions[0]) + 1
         if len(arguments) == parts + 2:
-            num_items = arguments[-1]
+            num_items = one_num_items(arguments[-1], num_items)
         elif len(arguments) != parts + 1:
             raise TypeError(f"this plan takes temp_storage, d_in, {parts} outputs, d_counts and num_items")
         return self._run(temp_storage, stream, num_items, None, d_in, arguments[:parts], arguments[parts])

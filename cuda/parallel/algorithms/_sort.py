@@ -14,7 +14,7 @@ from .._nodes import Node
 from .._storage import Array
 from ._argreduce import ArgminPlan
 from ._compacting import split_output
-from ._groups import check_absolute, paired_items, zipped
+from ._groups import absolute_flag, paired_items, zipped
 from ._sorting import Order, Sorting, check_size
 
 if TYPE_CHECKING:
@@ -98,14 +98,14 @@ def _set_up_argsort(
     absolute: Any,
 ) -> tuple[Kernel, Sizes]:
     order = Order(call, x, *call.items(x, num_items), offsets, axis, num_segments)
-    check_absolute(absolute, order.axis)
-    out = call.output(out, shape := order.result_shape(order.length), types.INT64)
+    absolute = absolute_flag(absolute, order.axis)
+    out = call.index_output(out, shape := order.result_shape(order.length), order.length - 1, bool(offsets))
     kernel = Argsort(
         **order.parts(key, less, descending),
         kept=order.index_type,
         input=call.port(zipped(call, x), order.shape, order.order),
         output=call.port(out, order.out_shape(out, shape), order.order, moved=False),
-        absolute=bool(absolute),
+        absolute=absolute,
     )
     return kernel, Sizes(order.count, order.groups)
 
@@ -131,7 +131,7 @@ def sort(
     x: Any,
     key: Any = None,
     less: Any = None,
-    descending: bool = False,
+    descending: bool | tuple[bool, ...] = False,
     *,
     axis: int | None = -1,
     offsets: Any = None,
@@ -143,14 +143,16 @@ def sort(
     """The items in order: along `axis`, all of them with `axis=None`, or within each segment between `offsets`.
 
     It is stable, also when descending, and NaN is the largest. `key` gives a number or a tuple of numbers to order an
-    item by. `less` compares two items instead, which is several times slower.
+    item by. `less` compares two items instead, which is several times slower. For tuples, `descending` may give a
+    direction for each field.
 
     >>> par.sort(np.array([3, -1, -4, 1]), key=abs)
     array([-1,  1,  3, -4])
     """
     if (
         key is less is offsets is num_segments is out is num_items is stream is None
-        and not descending
+        and descending is False
+        and (axis is None or type(axis) is int)
         and _numpy_can_sort(x)
     ):
         return np.sort(x, axis)
@@ -164,7 +166,7 @@ def sort_by_key(
     x: Any,
     key: Any = None,
     less: Any = None,
-    descending: bool = False,
+    descending: bool | tuple[bool, ...] = False,
     *,
     axis: int | None = -1,
     offsets: Any = None,
@@ -187,7 +189,7 @@ def argsort(
     x: Any,
     key: Any = None,
     less: Any = None,
-    descending: bool = False,
+    descending: bool | tuple[bool, ...] = False,
     *,
     axis: int | None = -1,
     offsets: Any = None,
@@ -246,12 +248,16 @@ class SortByKeyPlan(Plan):
         return self._run(temp_storage, stream, num_items, None, d_keys, d_in, (d_keys_out, d_out), offsets)
 
 
-def _options(descending: bool = False, axis: int | None = -1, num_segments: int | None = None) -> tuple[Any, ...]:
-    return descending, axis, num_segments
-
-
 def sort_into(
-    d_in: Any, d_out: Any, key: Any = None, less: Any = None, *, offsets: Any = None, **options: Any
+    d_in: Any,
+    d_out: Any,
+    key: Any = None,
+    less: Any = None,
+    *,
+    offsets: Any = None,
+    descending: bool | tuple[bool, ...] = False,
+    axis: int | None = -1,
+    num_segments: int | None = None,
 ) -> SortPlan:
     """Plans `sort`, with its keywords. Call it as `plan(temp_storage, d_in, d_out, num_items)`.
 
@@ -261,7 +267,7 @@ def sort_into(
     >>> x
     array([3, 2, 1])
     """
-    return SortPlan(_options(**options), None, (d_in, None, d_out, offsets), (key, less))
+    return SortPlan((descending, axis, num_segments), None, (d_in, None, d_out, offsets), (key, less))
 
 
 def argsort_into(
@@ -272,14 +278,16 @@ def argsort_into(
     *,
     offsets: Any = None,
     absolute: bool = False,
-    **options: Any,
+    descending: bool | tuple[bool, ...] = False,
+    axis: int | None = -1,
+    num_segments: int | None = None,
 ) -> ArgsortPlan:
     """Plans `argsort`, with its keywords. Call it as `plan(temp_storage, d_in, d_out, num_items)`.
 
     >>> par.argsort_into(np.empty(0), np.empty(0, np.int32))
     <plan argsort(d_in: float64, d_out: int32)>
     """
-    return ArgsortPlan((*_options(**options), absolute), None, (d_in, d_out, offsets), (key, less))
+    return ArgsortPlan((descending, axis, num_segments, absolute), None, (d_in, d_out, offsets), (key, less))
 
 
 def sort_by_key_into(
@@ -291,7 +299,9 @@ def sort_by_key_into(
     less: Any = None,
     *,
     offsets: Any = None,
-    **options: Any,
+    descending: bool | tuple[bool, ...] = False,
+    axis: int | None = -1,
+    num_segments: int | None = None,
 ) -> SortByKeyPlan:
     """Plans `sort_by_key`. Call it as `plan(temp_storage, d_keys, d_in, d_keys_out, d_out, num_items)`.
 
@@ -301,4 +311,6 @@ def sort_by_key_into(
     >>> arrays[3]
     array([6, 7, 5])
     """
-    return SortByKeyPlan(_options(**options), None, (d_keys, d_in, (d_keys_out, d_out), offsets), (key, less))
+    return SortByKeyPlan(
+        (descending, axis, num_segments), None, (d_keys, d_in, (d_keys_out, d_out), offsets), (key, less)
+    )

@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from .. import _types as types
-from .._call import Call, integer, some_axes
+from .._call import Call
 from .._kernel import BY_LESS, BY_OFFSETS, BY_ROWS, FIRST_ONLY, UNFUSED, Sizes, Stage
 from .._layout import Shape
 from .._nodes import Node
+from .._options import flag, integer, some_axes
 from . import _ordering as ordering
 from . import _sort_loops as loops
 from ._groups import Grouped, Segments, check_one_grouping, position
@@ -29,7 +30,7 @@ class Sorting(Grouped):
 
     loop = staticmethod(loops.groups)
     order_by: Node | None  # `key`, or `less`
-    descending: bool
+    descending: tuple[bool, ...]  # for each number of a key, or once for `less`
     absolute = False
 
     @property
@@ -44,14 +45,18 @@ class Sorting(Grouped):
     def item(self, g: Emitter, index: Value) -> Value:
         return self.input.node.children[0].load(g, index)
 
+    def _as_loaded(self, g: Emitter, item: Value) -> Value:
+        return g.convert(item, self.input.node.children[0].type)
+
     def rank(self, g: Emitter, item: Value, limb: Value) -> Value:
-        key = g.call(self.order_by.load(g, limb), item) if self.order_by else item
+        key = g.call(self.order_by.load(g, limb), self._as_loaded(g, item)) if self.order_by else item
         return ordering.rank(g, key, limb, self.descending)
 
     def less(self, g: Emitter, a: Value, b: Value) -> Value:
         assert self.order_by
+        a, b = self._as_loaded(g, a), self._as_loaded(g, b)
         return g.convert(
-            g.call(self.order_by.load(g, g.integer(0)), *((b, a) if self.descending else (a, b))), types.BOOL
+            g.call(self.order_by.load(g, g.integer(0)), *((b, a) if self.descending[0] else (a, b))), types.BOOL
         )
 
     def offset(self, g: Emitter, group: Value) -> Value:
@@ -99,7 +104,7 @@ class Order:
         self.shape = shape
         along = None if axis is None else some_axes(integer("axis", axis), max(len(shape), 1))[0]
         self.axis = along if len(shape) > 1 else None
-        check_one_grouping(self.axis if not offsets else axis, offsets, count, count, shape)
+        check_one_grouping(self.axis if not offsets else axis, offsets, num_segments, count, shape)
         self.segments = Segments.of(call, offsets, num_segments) if offsets else None
         self.order = None if self.axis is None else [*(i for i in range(len(shape)) if i != self.axis), self.axis]
         self.length = count if self.axis is None else shape[self.axis]
@@ -115,15 +120,19 @@ class Order:
             return (length,)
         return (*self.shape[: self.axis], length, *self.shape[self.axis + 1 :])
 
-    def parts(self, key: Node | None, less: Node | None, descending: Any) -> dict[str, Any]:
+    def parts(
+        self, key: Node | None, less: Node | None, descending: Any, keyword: str = "descending"
+    ) -> dict[str, Any]:
         """Call it after all outputs exist."""
         call, item = self.call, types.strong(self.x.type)
         if key and less:
             raise TypeError("key and less cannot both be given")
         check_size(item, f"an item of {self.x.name}")
-        if less and not isinstance(returned := call.returned(less, item, item), types.Scalar):
+        if less and not isinstance(returned := call.returned(less, self.x.type, self.x.type), types.Scalar):
             raise TypeError(f"less returns {returned}: expected true or false")
-        key_bytes = 0 if less else ordering.key_size(call.returned(key, item) if key else item)
+        key_type = None if less else call.returned(key, self.x.type) if key else item
+        types.refuse_own_methods(key_type, *ordering.METHODS)
+        key_bytes = ordering.key_size(key_type) if key_type else 0
         if key_bytes > ordering.MOST_KEY_BYTES:
             raise ValueError(f"a key takes {key_bytes} bytes, and the limit is {ordering.MOST_KEY_BYTES}: use less=")
         mode = UNFUSED | BY_LESS * bool(less) | (BY_OFFSETS if self.segments else BY_ROWS * (self.axis is not None))
@@ -134,13 +143,21 @@ class Order:
             "value": item,
             "key_bytes": key_bytes,
             "mode": mode,
-            "descending": bool(descending),
+            "descending": _directions(keyword, descending, key_type),
             "order_by": function and call.bind(function),
             "offsets": self.segments.bind(call) if self.segments else (),
         }
 
     def out_shape(self, out: Node, shape: Shape) -> Shape:
         return self.call.check_shape(out, shape, exact=self.axis is not None)
+
+
+def _directions(keyword: str, given: Any, key: types.Type) -> tuple[bool, ...]:
+    if not isinstance(given, tuple):
+        return (flag(keyword, given),) * len([*types.scalars(key)])
+    if len(given) != len(getattr(key, "fields", ())) or not given:
+        raise ValueError(f"{keyword} is {given}, a direction for each field, but the order is by {key or 'less'}")
+    return tuple(one for part in zip(given, key.fields, strict=True) for one in _directions(keyword, *part))
 
 
 def check_size(type_: types.Type, what: str) -> None:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _types as types
 from .._algorithm import Plan, one_call
-from .._call import Call, integer
+from .._call import Call
 from .._kernel import FIRST_ONLY, Kernel, Sizes
 from .._nodes import Node
+from .._options import integer
 from ._compacting import split_output
-from ._groups import check_absolute, zipped
+from ._groups import absolute_flag, zipped
 from ._sorting import Order, Sorting
 
 if TYPE_CHECKING:
@@ -60,11 +61,12 @@ def _setup(
         raise ValueError(f"k is {k}: expected 0 or more")
     if k > order.length and not offsets and not call.of_samples:
         raise ValueError(f"k is {k}, but there are {order.length} items to choose from")
-    check_absolute(absolute, order.axis)
+    absolute = absolute_flag(absolute, order.axis)
     shape = (order.groups, k) if offsets else order.result_shape(k)
     values, indices = split_output(out, 2)
-    outputs = call.output(values, shape, x.type, types.native(x.declared)), call.output(indices, shape, types.INT64)
-    parts = order.parts(key, None, largest)
+    values = call.output(values, shape, x.type, types.native(x.declared))
+    outputs = values, call.index_output(indices, shape, order.length - 1, bool(offsets))
+    parts = order.parts(key, None, largest, "largest")
     parts["mode"] |= FIRST_ONLY
     # Short rows share a block of the merge sort. They must fit its tile, so that they need no scratch.
     tile = _most_for(max(parts["key_bytes"], types.slot_bytes(parts["value"]))) or LEAST_TILE
@@ -83,7 +85,7 @@ def _setup(
         input=call.port(zipped(call, x), order.shape, order.order),
         outputs=tuple(map(bind, outputs)),
         k_at=call.keep(k),
-        absolute=bool(absolute),
+        absolute=absolute,
     )
     return kernel, Sizes(order.count if k or offsets else 0, order.groups, k)
 
@@ -95,7 +97,7 @@ def top_k(
     x: Any,
     k: int,
     key: Any = None,
-    largest: bool = True,
+    largest: bool | tuple[bool, ...] = True,
     *,
     axis: int | None = -1,
     offsets: Any = None,
@@ -140,7 +142,7 @@ def top_k_into(
     d_indices: Any,
     k: int,
     key: Any = None,
-    largest: bool = True,
+    largest: bool | tuple[bool, ...] = True,
     *,
     axis: int | None = -1,
     offsets: Any = None,

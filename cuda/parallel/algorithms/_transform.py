@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _promotion
 from .. import _types as types
-from .._algorithm import Plan, one_call
+from .._algorithm import Plan, one_call, one_num_items
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
 from .._nodes import Node, StarMap, stored_type
+from .._options import flag
 from ._groups import broadcasts, memory_order
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def _setup(
     if dtype is not None:
         stored = _promotion.spread(value, stored_type("dtype", dtype))
         _promotion.check_storable(value, stored, "dtype")
-        value = types.loaded(stored) if out else value
+        value = types.strong(types.loaded(stored)) if out else value
     if out:
         out.absorb(value)
     # An output has a say in the shape, as in NumPy, unless it is a flat buffer for the items.
@@ -63,7 +64,7 @@ def _setup(
     out_shape = call.check_shape(out, shape, count)
     order, flipped = memory_order(out, shape) if is_whole and out_shape == shape else (None, False)
     ports = {"input": call.port(source, shape, order, flipped), "output": call.port(out, out_shape, order, flipped)}
-    return Transform(value=value, fastmath=bool(fastmath), **ports), Sizes(count)
+    return Transform(value=value, fastmath=flag("fastmath", fastmath), **ports), Sizes(count)
 
 
 _transform = one_call("transform", _setup, "xs out f")
@@ -95,7 +96,7 @@ class TransformPlan(Plan):
     def __call__(self, temp_storage: Any, *arguments: Any, num_items: int | None = None, stream: Any = None) -> int:
         inputs = len(self._samples[1].type.fields)
         if len(arguments) == inputs + 2:
-            num_items = arguments[-1]
+            num_items = one_num_items(arguments[-1], num_items)
         elif len(arguments) != inputs + 1:
             raise TypeError(f"this plan takes temp_storage, {inputs} input(s), an output and num_items")
         return self._run(temp_storage, stream, num_items, None, arguments[:inputs], arguments[inputs])
