@@ -73,3 +73,10 @@ def test_refusals():
             par.reduce(x, np.add)
     with pytest.raises(TypeError, match="immutable"):
         par.transform(abs, np.arange(2), out=ak.Array([1, 2]))
+
+
+def test_a_lazy_buffer_lives_through_the_call():
+    form = ak.forms.NumpyForm("float64", form_key="x")
+    for n in (1000, 10**7):
+        lazy = ak.from_buffers(form, n, {"x-data": lambda n=n: np.ones(n)}, enable_virtualarray_caching=False)
+        assert par.reduce(lazy, np.add) == n

@@ -9,6 +9,7 @@ import pytest
 from conftest import assert_equal, host
 
 import cuda.parallel as par
+from cuda.parallel import _launch
 
 SLOW = 100_000_000  # clock cycles
 
@@ -98,15 +99,41 @@ def test_jax(on):
     jax = pytest.importorskip("jax")
     with jax.default_device(jax.devices(on.name)[0]):
         x = jax.numpy.full(3_000_000, 2**20, "int32")
-        result = par.reduce(x, np.add)
+        with jax.enable_x64(True):
+            result, wide = par.reduce(x, np.add), jax.numpy.array([2**40, 1])
         assert isinstance(result, jax.Array)
         assert (result.devices(), int(result)) == (x.devices(), 3_000_000 * 2**20)
+        assert par.sort(wide).tolist() == [1, 2**40]
+        x = jax.numpy.arange(4)
+        results = par.reduce(x, np.add), par.argsort(x), par.transform(lambda v: v / 2, x), par.run_length_encode(x)[1]
+        assert [result.dtype for result in results] == [x.sum().dtype, x.argsort().dtype, (x / 2).dtype, x.dtype]
+        assert [result.tolist() for result in results] == [6, [0, 1, 2, 3], [0, 0.5, 1, 1.5], [1] * 4]
         halves = par.transform(lambda x: x / 2, jax.numpy.arange(4, dtype="bfloat16"), dtype="bfloat16")
         assert (halves.dtype, (halves * 2).tolist()) == (jax.numpy.bfloat16, [0, 1, 2, 3])
         with pytest.raises(TypeError, match="immutable"):
             par.transform(abs, x, out=x)
         with pytest.raises(TypeError, match="tracing"):
             jax.jit(lambda x: par.reduce(x, np.add))(x)
+
+
+def test_jax_result_lies_beside_its_input(python):
+    pytest.importorskip("jax")
+    source = """
+        import jax
+        for device in jax.devices("cpu"):
+            assert par.reduce(jax.device_put(np.arange(4), device), np.add).devices() == {device}
+        print(device.id)
+    """
+    assert python(source, XLA_FLAGS="--xla_force_host_platform_device_count=2", JAX_PLATFORMS="cpu").stdout == "1\n"
+
+
+def test_an_array_that_a_property_makes_lives_through_the_call(on):
+    class Lazy:
+        ones = property(lambda self: on(np.ones(200_000)))
+        twos = property(lambda self: on(np.full(200_000, 2.0)))
+
+    lazy = Lazy()
+    assert_equal(par.reduce(on(np.arange(200_000)), np.add, map=lambda i: lazy.ones[i] - lazy.twos[i]), -200_000)
 
 
 def test_threads_share_a_jax_array(gpu, python):
@@ -206,6 +233,61 @@ def test_cuda_graph(gpu):
         graph.replay()
         graph.replay()
         assert (out.item(), first_use.item()) == (3_000_000 * value, value)
+
+
+def test_a_result_outlives_a_reader_on_another_stream(gpu):
+    torch = pytest.importorskip("torch")
+
+    def filled(value):
+        return par.transform(lambda _: value, par.CountingIterator(), num_items=100_000)
+
+    for borrow in (torch.from_dlpack, torch.as_tensor):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            borrowed = borrow(filled(1))
+            copy = borrowed.cuda() * 0
+            torch.cuda.synchronize()
+            torch.cuda._sleep(SLOW)
+            copy += borrowed.cuda()
+            del borrowed
+            other = filled(2)
+        torch.cuda.synchronize()
+        assert_equal((copy, other), ([1] * 100_000, [2] * 100_000))
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_capture_survives_dropped_results_and_kernels(gpu, non_blocking):
+    x = gpu([1, 2])
+    dropped = [par.transform(lambda i: i * 77 + non_blocking, par.CountingIterator(), num_items=10**6)]
+    dropped += [par.transform_into(x, x, eval(f"lambda v: v * {78 + non_blocking}"))]
+    gpu.run(dropped[1], x, x.copy())
+    plan, temp = par.transform_into(x, x, lambda v: v + 79), gpu.scratch(1)
+    with gpu.cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        plan(temp, x, x)
+        del dropped, plan
+        _launch._find_program.cache_clear()
+        gc.collect()
+        graph = stream.end_capture()
+        graph.launch(stream)
+        stream.synchronize()
+    assert_equal(x, [80, 81])
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+def test_a_capture_with_two_libraries(gpu, non_blocking):
+    torch = pytest.importorskip("torch")
+    array, tensor, temp = gpu([1.0, 2.0], np.float32), torch.zeros(2, device="cuda"), gpu.scratch(1)
+    plan = par.transform_into(array, tensor, lambda v: v + 10)
+    torch.cuda.synchronize()
+    with gpu.cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        plan(temp, array, tensor)
+        plan(temp, tensor, array)
+        graph = stream.end_capture()
+        for _ in range(2):
+            graph.launch(stream)
+        stream.synchronize()
+    assert_equal((tensor, array), ([31, 32], [41, 42]))
 
 
 def test_no_argument_is_kept(on):

@@ -1,15 +1,18 @@
 """Importing, the kernel cache, threads and fork."""
 
+import gc
 import os
 import stat
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from conftest import host
 
 import cuda.parallel as par
-from cuda.parallel import _cache
+from cuda.parallel import _cache, _cpu, _dispatch, _launch
 
 PROGRAM = """
     import math
@@ -120,6 +123,30 @@ def test_calls_do_not_grow(on):
     assert host(out) == 3001 * 1999
 
 
+def test_classes_made_in_a_loop_are_freed(on):
+    x, classes = on([1, 2]), weakref.WeakSet()
+    for _ in range(5000):
+
+        class Add:
+            def __call__(self, a, b):
+                return a + b
+
+        classes.add(Add)
+        total = par.reduce(x, Add())
+    gc.collect()
+    assert host(total) == 3 and len(classes) < 1100
+
+
+def test_old_kernels_are_freed(on, monkeypatch):
+    monkeypatch.setattr(_dispatch, "MOST_PROGRAMS", 2)
+    x, before = on([1]), set(_launch._programs)
+    for k in range(12):
+        assert host(par.transform(eval(f"lambda v: v + {k}"), x)) == 1 + k
+    _launch._find_program.cache_clear()
+    gc.collect()
+    assert 1 <= len(set(_launch._programs) - before) <= 2 + _dispatch.MOST_SHORTCUTS
+
+
 def test_missing_gpu_dependency_names_the_command(python):
     source = """
         sys.modules["cuda.pathfinder"] = None
@@ -136,3 +163,115 @@ def test_cuda_path_comes_first(monkeypatch):
     assert flags[-1] == b"-I/opt/a toolkit/include"
     for header in (b"cub/version.cuh", b"thrust/version.h", b"cuda/std/version", b"cccl_parallel/reduce.cuh"):
         assert any(os.path.exists(os.path.join(flag[2:], header)) for flag in flags)
+
+
+@pytest.mark.parametrize("threads", ["1", "4"])
+def test_ctrl_c_stops_any_call(python, threads):
+    source = """
+        import glob, os, signal, threading, time
+        def spin(x):
+            while x == 0:
+                x = x * x
+            return x
+        def interrupt_when_working():
+            while not any("(cuda.parallel) R" in open(path).read() for path in glob.glob("/proc/self/task/*/stat")):
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rows = np.broadcast_to(np.random.rand(10_000), (3000, 10_000))
+        for call in (
+            lambda: par.transform(spin, np.array([1, 0])),
+            lambda: par.transform(spin, np.arange(4_000_000) % 3_999_999),
+            lambda: par.reduce(np.broadcast_to(np.ones(1), 2**45), np.add),
+            lambda: par.argsort(rows, less=lambda a, b: a < b, axis=None),
+        ):
+            time.sleep(0.05)
+            threading.Thread(target=interrupt_when_working).start()
+            try:
+                call()
+            except KeyboardInterrupt:
+                print("stopped", par.reduce(np.ones(3_000_000, int), np.add))
+    """
+    assert python(source, NUMBA_NUM_THREADS=threads).stdout == "stopped 3000000\n" * 4
+
+
+def test_a_signal_that_raises_nothing_leaves_the_call_running(python):
+    python("""
+        import signal
+        x, ticks = np.broadcast_to(np.ones(1), 2**28), []
+        par.reduce(x[:9], np.add)
+        signal.signal(signal.SIGALRM, lambda *_: ticks.append(par.reduce(x[: 2**22], np.add)))
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        assert par.reduce(x, np.add) == 2**28
+        while not ticks:
+            pass
+        assert ticks == [2**22]
+    """)
+
+
+def test_calls_after_the_main_thread_has_ended(on, python):
+    source = f"""
+        import atexit, threading
+        xp = __import__("{"cupy" if on.name == "gpu" else "numpy"}")
+        x = xp.ones(3_000_000)
+        def late(op):
+            threading.current_thread() is threading.main_thread() or threading.main_thread().join()
+            print(par.reduce(x, op))
+        threading.Thread(target=late, args=[np.add]).start()
+        atexit.register(late, max)
+    """
+    assert python(source).stdout == "3000000.0\n1.0\n"
+
+
+def test_fork_while_another_thread_compiles(python):
+    python("""
+        import os, threading, time
+        compiling = threading.Thread(target=lambda: par.reduce(np.arange(9), lambda a, b: a | b))
+        compiling.start()
+        while "numba.core.ssa" not in sys.modules and compiling.is_alive():
+            time.sleep(0.001)
+        if os.fork() == 0:
+            os._exit(int(par.reduce(np.arange(4), lambda a, b: a ^ b)))
+        compiling.join()
+        assert os.wait()[1] == 0
+    """)
+
+
+def test_threads_follow_the_affinity(python):
+    source = """
+        import os
+        from cuda.parallel import _cpu
+        x, core = np.ones(2**24), min(os.sched_getaffinity(0))
+        par.reduce(x, np.add)
+        os.sched_setaffinity(0, {core})
+        names = {task: open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")}
+        workers = [int(task) for task, name in names.items() if name == "cuda.parallel\\n"]
+        par.reduce(x, np.add)
+        print(_cpu.num_threads(), {core} in map(os.sched_getaffinity, workers))
+    """
+    assert python(source, NUMBA_NUM_THREADS="").stdout == "1 True\n"
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "threads"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}, 1),
+        (
+            "4:memory:/m\n3:cpu,cpuacct:/hidden",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "2", "cpu,cpuacct/cpu.cfs_period_us": "1"},
+            2,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, own, files, threads):
+    for name, text in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(_cpu, "CGROUPS", tmp_path)
+    monkeypatch.setattr(_cpu, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(_cpu, "_quota", _cpu._quota.__wrapped__)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    assert _cpu.num_threads() == threads

@@ -5,7 +5,7 @@ from typing import Any
 import awkward as ak
 
 from . import _types as types
-from ._libraries import CuPy, Library, Values, instance, read_numpy
+from ._libraries import CuPy, Library, Values, instance, owned, read_numpy
 from ._nodes import Description, Group, refused
 
 
@@ -44,10 +44,12 @@ def read(x: Any, values: Values) -> Description:
     if x.fields:
         names = () if x.is_tuple else tuple(x.fields)
         try:
-            types.named_class(names)
+            types.plain_class(names)
         except ValueError as error:
             return refused, f"has a field that an operator could not name ({error}): pass ak.unzip(x)"
         return Group, "named" if names else "tuple", names, None, *[read(x[field], values) for field in x.fields]
     library = instance(OnHost if backend == "cpu" else OnGpu)
-    described = read_numpy(ak.to_numpy(x), values) if backend == "cpu" else library.read(ak.to_cupy(x), values)
+    plain = ak.to_numpy(x) if backend == "cpu" else ak.to_cupy(x)  # perhaps a copy, or a lazy buffer just made
+    described = (read_numpy if backend == "cpu" else library.read)(plain, values)
+    values[-1] = owned(values[-1], plain)
     return described[0], library, *described[2:7], True  # immutable

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging  # noqa: F401 (see `building`)
 import os
 import stat
 import sys
@@ -31,6 +32,7 @@ COMPILERS = (
 Entry = tuple[Any, bytes]  # JSON-ready facts, and code
 
 # One build at a time, as Numba requires. A fork waits for it, or the child would inherit a half-built state.
+# A build logs, so the fork must not hold logging's lock meanwhile: the handler that is registered last runs first.
 building = threading.RLock()
 os.register_at_fork(before=building.acquire, after_in_parent=building.release, after_in_child=building._at_fork_reinit)  # type: ignore[attr-defined]
 

@@ -1,4 +1,4 @@
-"""The CPU target: loads a kernel's machine code, from the cache or from Numba, and runs it on the C library's threads."""
+"""The CPU target: loads a kernel's code, from the cache or from Numba, and runs it on the C library's threads."""
 
 import ctypes
 import math
@@ -106,7 +106,7 @@ class Schedule:
             (tasks, min(weight * items // ITEMS_A_THREAD, tasks), program.has_loops or items + most > ITEMS_A_MOMENT)
             for tasks, items, most in stages
         ]
-        self.stages = (_bindings.Stage * len(rows))(*rows)
+        self.stages = (_bindings.Stage * len(rows))(*(_bindings.Stage(*row) for row in rows))
         self.is_shared, self.is_long = any(row[1] > 1 for row in rows), any(row[2] for row in rows)
         self.is_direct, self.tasks = len(rows) == 1 and not (self.is_shared or self.is_long), rows[0][0]
 

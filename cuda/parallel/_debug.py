@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,8 +21,6 @@ SAMPLES = 1024
 
 
 def keep_sources(kernel: Kernel, sources: dict[str, str]) -> None:
-    import logging
-
     folder = Path(tempfile.mkdtemp(prefix="cuda-parallel-"))
     for suffix, text in sources.items():
         path = folder / (kernel.algorithm + suffix)

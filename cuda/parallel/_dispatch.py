@@ -6,7 +6,9 @@ gets a shortcut: a generated function that checks the same facts with no calls i
 
 from __future__ import annotations
 
+import builtins
 import struct
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -14,23 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from . import _faults, _storage
+from . import _faults, _gpu, _options, _storage
 from . import _types as types
 from ._describe import READERS, describe, describe_init
+from ._kernel import Program
 from ._launch import Prepared
 from ._libraries import LazyArgument
 from ._nodes import Description, Fixed, Group
 
-MOST_PREPARED, MOST_SHORTCUTS = 2048, 4
+MOST_PREPARED, MOST_PROGRAMS, MOST_SHORTCUTS = 2048, 256, 4
 UNUSED_SCRATCH = 16  # any address but null, which would only ask for the size
 
 
-def check_hashable(options: Any) -> None:
-    for option in options:
-        try:
-            hash(option)
-        except TypeError:
-            raise TypeError(f"{option!r} is not a valid option: expected a number, a tuple or a dtype") from None
+def _is_in_torch_compile() -> bool:
+    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()  # type: ignore[no-any-return]
 
 
 class Dispatcher:
@@ -42,57 +41,68 @@ class Dispatcher:
     def __init__(self, prepare: Callable[..., Prepared], defer: Callable[..., Any] | None = None) -> None:
         self._prepare, self._defer = prepare, defer
         self._prepared: dict[Any, Prepared] = {}
-        self._shortcuts: list[Callable[[Any], Any]] = []
+        self._programs: set[Program] = set()  # that those keep loaded
+        self._shortcuts: list[Callable[[Any, Any], Any]] = []
         self.call: Callable[..., Any] = self._look_up
 
     def _look_up(
         self, stream: Any, out: Any, num_items: Any, options: Any, temp: Any, init: Any, *arguments: Any
     ) -> Any:
+        if _is_in_torch_compile():  # which must not trace any of what follows
+            eagerly = sys.modules["torch"].compiler.disable(self._look_up)
+            return eagerly(stream, out, num_items, options, temp, init, *arguments)
         values: list[Any] = [UNUSED_SCRATCH] if temp is None else []
-        key = [num_items, options, None if temp is None else describe(temp, values)]
+        kinds = type(num_items), *map(type, options)
+        if not _options.PLAIN.issuperset(kinds):
+            num_items, options = settings = _options.frozen((num_items, options))
+            kinds = _options.kinds(settings)
+        key = [kinds, num_items, options, None if temp is None else describe(temp, values)]
         key.append(None if init is None else describe_init(init, values))
         for argument in arguments:
             key.append(None if argument is None else READERS[type(argument)](argument, values))
-        try:
-            prepared = self._prepared.get(frozen := tuple(key))
-        except TypeError:
-            check_hashable((num_items, *options))
-            raise
-        if prepared is None:
+        prepared = self._prepared.get(frozen := tuple(key))
+        if prepared is None or (prepared.has_no_array and prepared.device != _gpu.default_device()):
+            prepared = None
             try:
-                prepared = self._prepare(*frozen)
+                prepared = self._prepare(*frozen[1:])
             except LazyArgument:
                 if not self._defer:
                     raise
             if prepared is None:
                 return self._defer(stream, out, num_items, options, init, *arguments)  # type: ignore[misc]
-            if len(self._prepared) >= MOST_PREPARED:
-                self._prepared.clear()
+            if len(self._prepared) >= MOST_PREPARED or len(self._programs) >= MOST_PROGRAMS:
+                self._prepared, self._programs = {}, set()
+            self._programs.add(prepared.program)
             self._prepared[frozen] = prepared
         if prepared.flat:
             # Now and then, since other shortcuts may have pushed this one out.
             if prepared.look_ups % 32 == 0:
-                self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), frozen[2:]).write())
+                self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), frozen[3:]).write())
             prepared.look_ups += 1
+        for slot, note_writes in prepared.noted_writes.items():
+            note_writes((values[slot].owner,))
         return prepared.run(values, stream, out)
 
-    def _add_shortcut(self, shortcut: Callable[[Any], Any] | None) -> None:
+    def _add_shortcut(self, shortcut: Callable[[Any, Any], Any] | None) -> None:
         if shortcut:
             self._shortcuts = shortcuts = [*self._shortcuts[1 - MOST_SHORTCUTS :], shortcut]
             call = self._look_up
-            for with_fallback in shortcuts:
-                call = with_fallback(call)
+            for link in shortcuts:
+                call = link(call, self._look_up)
             self.call = call
 
 
 _TEMPLATE = """
 def shortcut({parameters}):
+    if is_in_torch_compile():
+        return look_up({parameters})
     try:
         sized = {guards} and (known.get((shape, num_items)) or resize(shape, num_items))
     except Exception:
         sized = None
     if not sized:
         return fallback({parameters})
+    {note_writes}
     if sized.is_direct and stream is None and not faults:
         handle = {stream}
         try:
@@ -117,7 +127,9 @@ class _Shortcut:
     def __init__(self, prepared: Prepared, options: Any, arguments: Any, descriptions: Any) -> None:
         self.prepared, self.constants = prepared, dict[str, Any]()
         self.guards = [f"options[{i}] is {self.constant(option)}" for i, option in enumerate(options)]
+        self.guards.append("(num_items is None or type(num_items) is int)")
         self.array_guards: list[str] = []
+        self.writes: list[str] = []
         self.values = [] if descriptions[0] else [str(UNUSED_SCRATCH)]
         self.slot, self.lengths, self.is_possible = len(self.values), 0, True
         self.names = [f"a{i}" for i in range(len(arguments))]
@@ -151,6 +163,7 @@ class _Shortcut:
             reader(argument, read)
             # An iterator's own arrays or length would tie down ours.
             self.is_possible &= not hasattr(argument, "_describe")
+            self.is_possible &= self.prepared.noted_writes.keys().isdisjoint(range(self.slot, self.slot + len(read)))
             self.guards.append(
                 f"{constant(reader)}({x}, v{self.slot}_{len(self.guards)} := []) == {constant(description)}"
             )
@@ -172,13 +185,17 @@ class _Shortcut:
         same_type = f"type({x}) is {self.constant(type(argument))} and {x}.dtype is {self.constant(argument.dtype)}"
         self.array_guards += [same_type, shape, facts, f"not ({address} := {address_of}) & {node.align - 1}"]
         self.values.append(address)
+        if self.slot in self.prepared.noted_writes:
+            self.writes.append(f"{self.constant(node.library.note_writes)}(({x},))")
         self.slot += 1
 
-    def write(self) -> Callable[[Any], Any] | None:
+    def write(self) -> Callable[[Any, Any], Any] | None:
         prepared = self.prepared
         if not self.is_possible or self.lengths != sum(array.walked is not None for array in prepared.arrays.values()):
             prepared.flat = False
             return None
+        libraries = {array.library: None for array in prepared.arrays.values()}
+        self.guards += filter(None, (library.guard_once(self.constant) for library in libraries))
         known: dict[Any, Prepared] = {}
 
         def resize(shape: Any, num_items: Any) -> Prepared | None:
@@ -191,6 +208,7 @@ class _Shortcut:
 
         scope = self.constants | {"known": known, "resize": resize, "faults": _faults.slots, "__name__": __name__}
         scope |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device", "address")}
+        scope |= {"__builtins__": builtins, "is_in_torch_compile": _is_in_torch_compile}
         scope |= {"PackingError": struct.error, "get_stream": prepared.library.get_stream}
         packed = self.values.copy()
         if not prepared.planned:
@@ -199,11 +217,18 @@ class _Shortcut:
         source = _TEMPLATE.format(
             parameters=", ".join(["stream, out, num_items, options", *self.names]),
             guards=" and ".join(self.guards + self.array_guards),
+            note_writes="; ".join(self.writes),
             stream=prepared.library.stream_source,
             packed=", ".join(packed),
             values=", ".join(self.values),
             result="sized.nbytes" if prepared.planned else "result" if prepared.results else "out",
         )
         code = _compile(source)
+
         # A copy of the code, since the interpreter specialises it for one set of globals.
-        return lambda fallback: FunctionType(code.replace(), scope | {"fallback": fallback})
+        def link(fallback: Any, look_up: Any) -> Any:
+            shortcut: Any = FunctionType(code.replace(), scope | {"fallback": fallback, "look_up": look_up})
+            shortcut._torchdynamo_disable = True  # it would look for these globals in our module
+            return shortcut
+
+        return link

@@ -6,9 +6,11 @@ import ctypes
 import os
 import sys
 import threading
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from . import _bindings
+from ._errors import CudaError
 
 Table = dict[str, list[str]]  # status -> name of a built-in exception, and the message
 SLOTS_A_PAGE = 512
@@ -30,7 +32,7 @@ class Slot(NamedTuple):
         if not (report := self.word.value):
             return None
         self.word.value = 0
-        return exception(report & 0xFFFFFFFF, *_calls[report >> 32])
+        return exception(report & 0xFFFFFFFF, messages, _calls[report >> 32])
 
 
 class _Own(threading.local):
@@ -41,7 +43,8 @@ slots: list[Slot] = []  # empty until a kernel that can fail has run, so that ot
 devices: set[int] = set()
 _own, _lock = _Own(), threading.Lock()
 _unused: list[int] = []
-_calls: list[tuple[Table, str]] = []
+messages: Table = {}  # of all kernels so far: a status means the same in each
+_calls: list[str] = []
 _tags: dict[Any, int] = {}
 os.register_at_fork(after_in_child=slots.clear)  # a child cannot read mapped memory
 
@@ -58,15 +61,15 @@ def _new_slot(device: int) -> Slot:
     return slot
 
 
-def arm(device: int, name: str, table: Table) -> tuple[int, int]:
+def arm(device: int, name: str) -> tuple[int, int]:
     """The address that a kernel reports to, and the tag that will name the user's call."""
     frame: Any = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("cuda.parallel"):
         frame = frame.f_back
-    site = name, id(table), frame.f_code.co_filename, frame.f_lineno
+    site = name, frame.f_code.co_filename, frame.f_lineno
     if (tag := _tags.get(site)) is None:
         with _lock:
-            _calls.append((table, f"{name}, called at {site[2]}:{site[3]}"))
+            _calls.append(f"{name}, called at {site[1]}:{site[2]}")
             tag = _tags[site] = len(_calls) - 1
     return (_own.slot or _new_slot(device)).address, tag
 
@@ -99,7 +102,8 @@ def synchronize() -> None:
 @atexit.register
 def _print_unread() -> None:
     if slots:
-        _wait_for_devices()
+        with suppress(CudaError):  # a device that has been reset runs nothing any more
+            _wait_for_devices()
     for slot in slots:
         if fault := slot.take():
             print(f"cuda.parallel: a fault was never raised. {type(fault).__name__}: {fault}", file=sys.stderr)

@@ -6,6 +6,7 @@ import ctypes
 import gc
 import re
 import threading
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -148,4 +149,6 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
         request.cubin = Bytes.borrow(cubin)
         check(create(handle, request))
     # Indexing makes a pointer without argtypes, which passes the packed bytes a little sooner.
-    return Program(library[f"cccl_device_{kernel.algorithm}"], handle.value or 0, faults, cubin)
+    program = Program(library[f"cccl_device_{kernel.algorithm}"], handle.value or 0, faults, cubin)
+    weakref.finalize(program, getattr(library, f"cccl_device_{kernel.algorithm}_cleanup"), handle).atexit = False
+    return program

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ._nodes import Node
@@ -110,7 +111,8 @@ def _key_of(part: Any) -> Any:
     return part.__qualname__ if callable(part) else getattr(part, "key", part)
 
 
-class Program(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Program:
     """A kernel, compiled and loaded."""
 
     run: Callable[..., int]

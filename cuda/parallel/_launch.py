@@ -6,12 +6,13 @@ import ctypes
 import math
 import operator
 import struct
+import weakref
 from functools import lru_cache
 from typing import Any
 
 from . import _cache, _cpu, _faults, _gpu, _overlap
 from . import _types as types
-from ._bindings import check, get_bindings
+from ._bindings import check, get_bindings, query_int
 from ._call import Call
 from ._device_array import LEGACY_STREAM
 from ._kernel import Kernel, Program, Sizes
@@ -21,7 +22,7 @@ from ._storage import HOST, Array
 Values = list[Any]
 _FIXED_HEADER = struct.Struct("=QqqqqQQ")  # the fields of cccl_call before `stream`
 
-_programs: dict[str, Program] = {}
+_programs = weakref.WeakValueDictionary[str, Program]()
 
 
 class _Request:
@@ -38,18 +39,18 @@ class _Request:
         return bool(self.key == other.key)
 
 
-@lru_cache(1024)
+@lru_cache(256)
 def _find_program(request: _Request) -> Program:
     kernel, (state_bytes, debug, arch) = request.kernel, request.key[1]
     assert kernel
     request.kernel = None
     name = ascii(request.key)  # slower than the key, but equal for equal functions from different places
     with _cache.building:
-        if name not in _programs:
-            _programs[name] = (
+        if (program := _programs.get(name)) is None:
+            program = _programs[name] = (
                 _gpu.build(kernel, state_bytes, debug, arch) if arch else _cpu.build(kernel, state_bytes, debug)
             )
-        return _programs[name]
+        return program
 
 
 def find_program(call: Call, kernel: Kernel, arch: int | None) -> Program:
@@ -62,7 +63,7 @@ class Prepared:
 
     def __init__(self, call: Call, kernel: Kernel, sizes: Sizes, temp: Array | None) -> None:
         self.name, self.device, self.debug, self.planned = call.name, call.device, call.debug, call.planned
-        self.library, self.shifts = call.library, call.shifts
+        self.library, self.shifts, self.most_items = call.library, call.shifts, call.most_items
         self.array_overlaps = _overlaps(call, kernel)
         self.program = find_program(call, kernel, None if call.device == HOST else _gpu.arch_of(call.device))
         self.launch, self.kernel = self.program.run, kernel
@@ -75,6 +76,7 @@ class Prepared:
         self.counts = call.counts
         fresh = [node for *_, node in call.allocated]
         self.arrays = {array.slot: array for array in call.arrays if array not in fresh}
+        self.has_no_array = not self.arrays  # then it is for the device that was current
         self.temp_bytes = _scratch_bytes(temp) if temp else None
         pairs = (_overlap.Pair.of(temp, array, False) for array in call.arrays if temp and array is not temp)
         self.temp_overlaps = [pair for pair in pairs if pair]
@@ -85,6 +87,8 @@ class Prepared:
         self.flat = kernel.any_length and self.length > 1 and sizes.num_items > 1 and not (call.kept or call.shifts)
         self._set_up(call)
         self._set_sizes(sizes, 0)
+        written = [array for array in self.arrays.values() if array.written and not self.only_measures]
+        self.noted_writes = {array.slot: array.library.note_writes for array in written if array.library.note_writes}
 
     def _set_sizes(self, sizes: Sizes, growth: int) -> None:
         self.nbytes = nbytes = self._measure(sizes)
@@ -109,7 +113,7 @@ class Prepared:
     def resized(self, length: int, num_items: int) -> Prepared | None:
         """The same flat call on arrays of another length. None leaves it to the full checks."""
         must_fill = not self.planned and any(array.written and array.walked for array in self.arrays.values())
-        if type(num_items) is not int or not 1 < num_items <= length or (must_fill and num_items < length):
+        if not 1 < num_items <= min(length, self.most_items) or (must_fill and num_items < length):
             return None
         other = object.__new__(type(self))
         other.__dict__ = self.__dict__.copy()
@@ -181,12 +185,12 @@ class OnHost(Prepared):
         return max(scratch_values * (8 + types.slot_bytes(self.kernel.value)), 1)
 
     def run(self, values: Values, stream: Any, out: Any) -> Any:
+        if stream is not None:
+            stream_handle(stream)
         if self.only_measures:
             return self.nbytes
         if _faults.slots:
             _faults.poll()
-        if stream is not None:
-            stream_handle(stream)
         arrays = self._allocate(values, 0) if self.allocates else []
         checked = self._check_addresses(values) if self.overlaps or self.shifts else values
         try:
@@ -218,6 +222,7 @@ class OnGpu(Prepared):
         self.waits = self.debug or any(other.frees_early for other in libraries)
         if isinstance(library, Foreign) and not call.planned:
             self.other_streams.append(lambda device: LEGACY_STREAM)  # the stream of a DeviceArray
+        _faults.messages |= self.program.faults
         self.is_plain = not (self.program.faults or self.other_streams or self.waits)
 
     def _measure(self, sizes: Sizes) -> int:
@@ -230,11 +235,13 @@ class OnGpu(Prepared):
         return size.value
 
     def run(self, values: Values, stream: Any, out: Any) -> Any:
+        handle = self.current_stream(self.device) if stream is None else stream_handle(stream)
         if self.only_measures:
             return self.nbytes
         if _faults.slots:
             _faults.poll()
-        handle = self.current_stream(self.device) if stream is None else stream_handle(stream)
+        if self.other_streams and stream is None:
+            handle = self._follow_capture(handle)
         arrays = []
         if self.allocates:
             if stream is None:
@@ -252,9 +259,17 @@ class OnGpu(Prepared):
             raise self._overflow() from None
         return self._result(arrays, out, handle)
 
+    def _follow_capture(self, own: int) -> int:
+        """If only another library's stream is being captured, the graph would lack a launch on ours."""
+        streams = own, *(get(self.device) for get in self.other_streams)
+        captured = (s for s in streams if s > LEGACY_STREAM and query_int("cccl_stream_is_captured", self.device, s))
+        if (chosen := next(captured, own)) != own and self.allocates:
+            raise ValueError(f"{self.name} cannot allocate from {self.library.name} in another's graph: use a plan")
+        return chosen
+
     def _run_with_care(self, values: Values, stream: int) -> None:
         faults, device = self.program.faults, self.device
-        fault = _faults.arm(device, self.name, faults) if faults else (0, 0)
+        fault = _faults.arm(device, self.name) if faults else (0, 0)
         packed = self.pack(self.head, stream, *fault, *values, self.tail)
         others = self.other_streams and {get(device) or LEGACY_STREAM for get in self.other_streams} - {
             stream or LEGACY_STREAM

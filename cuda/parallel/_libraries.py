@@ -15,7 +15,7 @@ import numpy as np
 from . import _bindings
 from . import _types as types
 from ._device_array import LEGACY_STREAM, DeviceArray, Scratch, strided_view_class
-from ._layout import Shape, contiguous_strides
+from ._layout import Shape
 from ._nodes import Description, refused
 from ._storage import HOST, array
 from ._types import Type
@@ -34,6 +34,8 @@ class Library:
     frees_early = False  # whether it may reuse an array's memory while another library's stream still reads it
     get_stream: Any = None
     stream_source = "get_stream(device)"  # `current_stream`, for a shortcut
+    has_32_bits = False  # whether its results are no wider, unless an argument is
+    note_writes: Callable[[tuple[Any, ...]], None] | None = None  # is told of the arrays that a call writes
     publish: Callable[[Any], Any] | None = None  # turns what `allocator` made into the library's own array
 
     def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
@@ -53,6 +55,10 @@ class Library:
         """For a shortcut: source that tests whether `x` is contiguous and usable as `node` was, and for its address."""
         facts = f"{x}.flags.{'carray' if node.written or not node.slot else 'c_contiguous'}"
         return facts, f"{constant(_word_at)}(id({x}) + {_OBJECT_HEADER}).value"
+
+    def guard_once(self, constant: Callable[[Any], str]) -> str:
+        """Source that tests what all its arrays depend on."""
+        return ""
 
     def current_stream(self, device: int) -> int:
         return 0
@@ -125,67 +131,6 @@ class _StreamHandle(int):
         return 0, int(self)
 
 
-_MAKE_OPERATOR = "make an operator with cuda.parallel.torch.custom_op"
-
-
-def _refuse_stand_in(x: Any, values: Values) -> Description:
-    """A fake tensor gives an address as any other does, but has no memory there."""
-    return refused, f"is a {type(x).__name__}, a traced or wrapped tensor: pass a plain one, or {_MAKE_OPERATOR}"
-
-
-class Torch(Library):
-    name = "PyTorch"
-    counts_strides_in_items = True
-    has_records = has_unsigned_arithmetic = False
-
-    def __init__(self) -> None:
-        self.torch = torch = sys.modules["torch"]
-        self.address = torch.Tensor.data_ptr  # type: ignore[method-assign]
-        self.get_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
-        self.current_stream = self.get_stream  # type: ignore[method-assign]
-
-    def read(self, x: Any, values: Values) -> Description:
-        if x.requires_grad and self.torch.is_grad_enabled():
-            return refused, f"needs a gradient, which this call would not record: pass x.detach(), or {_MAKE_OPERATOR}"
-        dtype = x.dtype
-        if x.is_neg() or (dtype.is_complex and x.is_conj()):
-            return refused, "is a lazily negated or conjugated tensor: pass x.resolve_conj().resolve_neg()"
-        device = x.get_device()
-        if not (x.is_cuda or x.is_cpu):
-            return refused, f"is on the device {x.device}: expected the CPU or a CUDA GPU"
-        try:
-            strides, address = x.stride(), x.data_ptr()
-        except RuntimeError:
-            return refused, f"is a sparse, nested or traced tensor: pass a dense one, or to trace it, {_MAKE_OPERATOR}"
-        values.append(address)
-        return array, self, dtype, x.shape, strides, device, address & 7
-
-    def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
-        facts = [f"{x}.is_cpu" if node.device == HOST else f"{x}.is_cuda and {x}.get_device() == device"]
-        facts += [f"{x}.is_contiguous()"] * (node.walked is not None or node.shape not in ((), (1,)))
-        if (kind := next(types.scalars(node.stored)).kind) in "fc":
-            facts += [f"not {x}.requires_grad", f"not {x}.is_neg()", *[f"not {x}.is_conj()"] * (kind == "c")]
-        return " and ".join(facts), f"{x}.data_ptr()"
-
-    def allocator(self, shape: Shape, type_: Type, device: int) -> Callable[[int], Any]:
-        torch = self.torch
-        empty, dtype = torch.empty, getattr(torch, type_.name)
-        if device == HOST:
-            return lambda stream: empty(size=shape, dtype=dtype, device="cpu")
-        # What torch.compile's own output calls: it takes a third of the time, but knows only the current device.
-        quick, get_device = torch._C._dynamo.guards._empty_strided_cuda, torch._C._cuda_getDevice
-        strides = contiguous_strides(shape, 1)
-        return lambda stream: (
-            quick(shape, strides, dtype) if get_device() == device else empty(shape, dtype=dtype, device=device)
-        )
-
-    def allocating_for(self, stream: int, device: int) -> Any:
-        cuda = self.torch.cuda
-        return cuda.stream(
-            cuda.ExternalStream(stream, device) if stream > LEGACY_STREAM else cuda.default_stream(device)
-        )
-
-
 class Foreign(Library):
     """A library that we know through a protocol. Results are our own arrays, converted if it says how."""
 
@@ -212,11 +157,12 @@ class Foreign(Library):
         return self.stream
 
 
-def _to_jax(result: Any) -> Any:
+def _to_jax(device: Any, result: Any) -> Any:
     jax = sys.modules["jax"]
-    with jax.enable_x64(True):  # or JAX would cut 64-bit results down to 32
+    # A result of 64 bits may come of an argument that was made while JAX had them.
+    with jax.enable_x64(True) if result.dtype.alignment == 8 else contextlib.nullcontext():
         if isinstance(result, np.ndarray):
-            return jax.device_put(result, jax.devices("cpu")[0])
+            return jax.device_put(result, device)
         dtype = result.dtype
         if dtype.name != "bfloat16":
             return jax.dlpack.from_dlpack(result)
@@ -233,8 +179,16 @@ def _to_numba(result: Any) -> Any:
 @lru_cache(256)
 def _foreign(cls: type, stream: int | None, namespace: Any, by_dlpack: bool) -> Foreign:
     package = cls.__module__.partition(".")[0]
-    publish = {"jax": _to_jax, "jaxlib": _to_jax, "numba": _to_numba, "numba_cuda": _to_numba}.get(package)
-    return Foreign(cls.__name__, stream, by_dlpack, publish or getattr(namespace, "from_dlpack", None))
+    publish = _to_numba if package in ("numba", "numba_cuda") else getattr(namespace, "from_dlpack", None)
+    return Foreign(cls.__name__, stream, by_dlpack, publish)
+
+
+@lru_cache(256)
+def _jax(device: Any, has_64_bits: bool) -> Foreign:
+    is_gpu = device.platform != "cpu"
+    library = Foreign("JAX", LEGACY_STREAM if is_gpu else None, is_gpu, partial(_to_jax, device))
+    library.has_32_bits = not has_64_bits
+    return library
 
 
 NO_LIBRARY = Foreign("no array", None, False, None)
@@ -246,7 +200,7 @@ class OwnedAddress(int):
     owner: Any
 
 
-def _owned(address: int, owner: Any) -> OwnedAddress:
+def owned(address: int, owner: Any) -> OwnedAddress:
     result = OwnedAddress(address)
     result.owner = owner
     return result
@@ -282,18 +236,21 @@ def read_by_protocol(x: Any, values: Values) -> Description | None:
     cls: Any = type(x)
     if hasattr(cls, "__dask_graph__") and x.__dask_graph__() is not None:  # `__array__` would compute all of it
         return refused, f"is a lazy {cls.__name__}: pass the Dask array that it holds, or call .compute() first"
-    is_jax = cls.__module__.startswith("jax")
+    is_jax = isinstance(x, getattr(sys.modules.get("jax"), "Array", ()))
     namespace = x.__array_namespace__() if hasattr(cls, "__array_namespace__") else None
     if is_jax and not hasattr(cls, "unsafe_buffer_pointer"):
         return refused, "is a value that JAX is tracing: expected a concrete array"
+    if is_jax and len(x.devices()) > 1:
+        return refused, "is spread over several devices: put it on one, or call on each of its addressable_shards"
+    library = is_jax and _jax(*x.devices(), sys.modules["jax"].config.jax_enable_x64)
     if not is_jax and (interface := getattr(x, "__cuda_array_interface__", None)):
         return _read_interface(x, interface, namespace, values)
     place = x.__dlpack_device__()[0] if hasattr(cls, "__dlpack_device__") else None
     if place in DLPACK_GPU:
         view = (export := Export(x)).view
-        values.append(_owned(view.ptr, export))
+        values.append(owned(view.ptr, export))
         strides = view.strides and tuple(stride * view.dtype.itemsize for stride in view.strides)
-        library = _foreign(cls, LEGACY_STREAM, namespace, True)
+        library = library or _foreign(cls, LEGACY_STREAM, namespace, True)
         return array, library, view.dtype, view.shape, strides, view.device_id, view.ptr & 7, is_jax or view.readonly
     if place is not None and place not in DLPACK_HOST:
         return refused, f"is on a device of DLPack type {int(place)}: expected the CPU or a CUDA GPU"
@@ -303,11 +260,20 @@ def read_by_protocol(x: Any, values: Values) -> Description | None:
         host = np.from_dlpack(x)
     else:
         return None
-    values.append(_owned(NUMPY.address(host), host))
+    values.append(owned(NUMPY.address(host), host))
     # Writing to a copy would lose the result.
     is_copy = hasattr(cls, "__array__") and host.size > 0 and not np.may_share_memory(host, np.asarray(x))
     read_only = is_jax or is_copy or not host.flags.writeable
-    return array, _foreign(cls, None, namespace, False), host.dtype, host.shape, host.strides, HOST, 0, read_only
+    return (
+        array,
+        library or _foreign(cls, None, namespace, False),
+        host.dtype,
+        host.shape,
+        host.strides,
+        HOST,
+        0,
+        read_only,
+    )
 
 
 def _read_interface(x: Any, interface: dict[str, Any], namespace: Any, values: Values) -> Description:
@@ -345,12 +311,12 @@ def reader_for(cls: type) -> Callable[[Any, Values], Description] | None:
     """The fast readers, which use a library's own attributes: building a protocol's record costs more than a launch."""
     if issubclass(cls, np.ndarray):
         return _refuse_masked if hasattr(cls, "mask") else read_numpy
-    tensor: Any = getattr(sys.modules.get("torch"), "Tensor", ())
-    if issubclass(cls, tensor) and cls.__torch_dispatch__ is not tensor.__torch_dispatch__:  # type: ignore[attr-defined]
-        return _refuse_stand_in
-    for module, base, library in (("cupy", "ndarray", CuPy), ("torch", "Tensor", Torch)):
-        if issubclass(cls, getattr(sys.modules.get(module), base, ())):
-            return instance(library).read  # type: ignore[no-any-return]
+    if issubclass(cls, getattr(sys.modules.get("cupy"), "ndarray", ())):
+        return instance(CuPy).read  # type: ignore[no-any-return]
+    if issubclass(cls, getattr(sys.modules.get("torch"), "Tensor", ())):
+        from . import _torch_tensors
+
+        return _torch_tensors.reader_for(cls)
     if issubclass(cls, getattr(sys.modules.get("dask.array"), "Array", ())):
         return lambda x, values: (_lazy,)
     if issubclass(cls, getattr(sys.modules.get("awkward"), "Array", ())):
