@@ -58,16 +58,16 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
   __syncthreads();
 #pragma unroll
   for (int r = 0; r < run; ++r)
-    if (striped(r) < count) tile.keys[striped(r)] = sorter.key(to_value(records[r]));
+    if (striped(r) < count) tile.loose.keys[striped(r)] = sorter.key(to_value(records[r]));
   __syncthreads();
 
   auto precedes = [&](const Key& x, const Key& y) { return sorter.precedes(x, y); };
   const int first = min(blocked(0), count);
-  const int own_a = cub::MergePath(tile.keys, tile.keys + a_count, a_count, b_count, first, precedes),
+  const int own_a = cub::MergePath(tile.loose.keys, tile.loose.keys + a_count, a_count, b_count, first, precedes),
             own_b = first - own_a;
   Key merged[run] = {};
   unsigned origins[run];
-  cub::SerialMerge(tile.keys, own_a, a_count + own_b, a_count - own_a, b_count - own_b, merged,
+  cub::SerialMerge(tile.loose.keys, own_a, a_count + own_b, a_count - own_a, b_count - own_b, merged,
                    reinterpret_cast<int (&)[run]>(origins), precedes);
   const int last = origins[run - 1], a_end = last < a_count ? last + 1 : first + run - (last + 1 - a_count);
   if constexpr (mode & by_less) tile.witnesses[threadIdx.x] = own_a;
@@ -78,7 +78,7 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
   for (int r = 0; r < run; ++r) {
     if (striped(r) >= count) continue;
     records[r] =
-        mode & by_less ? to_record(to_value(tile.keys[origins[r]])) : from(sorter.records(pass % 2), origins[r]);
+        mode & by_less ? to_record(to_value(tile.loose.keys[origins[r]])) : from(sorter.records(pass % 2), origins[r]);
     if (kept_words) kept[r] = from(sorter.carried(pass % 2), origins[r]);
   }
   const Piece piece = merge.piece;

@@ -33,7 +33,7 @@ CCCL_INLINE void select_in_group(Sorter& sorter, const Tile& tile, const Stretch
   auto part_start = [&](int lane) { return min(start + lane * part, end); };
   Candidate own = worst();
   for (int i = part_start(lane_id()); i < part_start(lane_id() + 1); ++i)
-    if (const Candidate item = tagged(tile.keys[i], i); item < own) own = item;
+    if (const Candidate item = tagged(tile.loose.keys[i], i); item < own) own = item;
 
 #pragma unroll 1
   for (int done = 0; done < count; done += 32) {
@@ -46,7 +46,7 @@ CCCL_INLINE void select_in_group(Sorter& sorter, const Tile& tile, const Stretch
       Candidate next = worst();
 #pragma unroll 1
       for (int i = part_start(owner) + lane_id(); i < part_start(owner + 1); i += 32)
-        if (const Candidate item = tagged(tile.keys[i], i); best < item && item < next) next = item;
+        if (const Candidate item = tagged(tile.loose.keys[i], i); best < item && item < next) next = item;
       next = best_of_warp(next);
       if (lane_id() == owner) own = next;
     }
@@ -78,7 +78,7 @@ CCCL_INLINE bool select_if_few(Sorter& sorter, Tile& tile, const Stretch& stretc
       deliver(sorter, stretch, 0, threadIdx.x, Input::item(sorter, origin), sorter.carry(origin));
   } else {
 #pragma unroll
-    for (int r = 0; r < run; ++r) tile.keys[striped(r)] = keys[r];
+    for (int r = 0; r < run; ++r) tile.loose.keys[striped(r)] = keys[r];
     __syncthreads();
 #pragma unroll 1
     for (i64 group = stretch.first_group + warp_id(); group < stretch.end_group; group += warps)

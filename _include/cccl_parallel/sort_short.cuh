@@ -69,7 +69,7 @@ CCCL_INLINE bool sort_if_short(Sorter& sorter, Tile& tile, const Stretch& stretc
   }
   const bool has_long = mark_heads(sorter, tile, stretch);
 #pragma unroll
-  for (int r = 0; r < run; ++r) tile.keys[striped(r)] = sorter.key(values[r]);
+  for (int r = 0; r < run; ++r) tile.loose.keys[striped(r)] = sorter.key(values[r]);
   if (__syncthreads_or(has_long)) return false;
 
   // The heads at the 32 positions that end with this thread's in a row.
@@ -84,7 +84,7 @@ CCCL_INLINE bool sort_if_short(Sorter& sorter, Tile& tile, const Stretch& stretc
     int before = __clz(ahead);
     int left = before + __ffs(ahead = heads_up_to(r + 1));
     const unsigned start = striped(r) - before;
-    const Key own = tile.keys[striped(r)], *others = tile.keys + start;
+    const Key own = tile.loose.keys[striped(r)], *others = tile.loose.keys + start;
     // Comparing past the group's end and shifting those bits out is cheaper than a test for each.
     unsigned preceding = 0;
     compare_next<8>(others, own, before, preceding);

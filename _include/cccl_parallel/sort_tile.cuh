@@ -51,7 +51,7 @@ struct Tile {
     struct {
       Key keys[tile_items + short_group];  // counting reads past the last one
       unsigned tags[tile_items];
-    };
+    } loose;  // NVRTC 12.6 and older do not see into an anonymous struct
     EntrySort::TempStorage sorting;
     Best best;
   };
@@ -75,10 +75,10 @@ CCCL_INLINE void deliver(Sorter& sorter, const Stretch& stretch, int start, int 
 // Gives each striped position the tag that the blocked one had.
 CCCL_INLINE void transpose(Tile& tile, unsigned (&tags)[run]) {
 #pragma unroll
-  for (int r = 0; r < run; ++r) tile.tags[blocked(r)] = tags[r];
+  for (int r = 0; r < run; ++r) tile.loose.tags[blocked(r)] = tags[r];
   __syncwarp();
 #pragma unroll
-  for (int r = 0; r < run; ++r) tags[r] = tile.tags[striped(r)];
+  for (int r = 0; r < run; ++r) tags[r] = tile.loose.tags[striped(r)];
 }
 
 // Whether another thread took an item that this one took too, which only a comparison that is no order brings about.
