@@ -24,6 +24,7 @@ def test_report(python, tmp_path):
     for fact in (par.__version__, _bindings.library_path(), _bindings.installed("_include/cccl"), "numba 0."):
         assert fact in report
     assert _gpu.load_compilers()[0] in report
+    assert "NVVM {}.{}, nvJitLink".format(*_gpu.compiler_releases()["NVVM"]) in report
     assert ("GPU 0: sm_" if _gpu.has_gpu() else "none, so calls run on the CPU") in report
     assert f"{tmp_path / 'cache'} (not made yet)" in report
 

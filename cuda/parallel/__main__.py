@@ -8,9 +8,9 @@ import platform
 from collections.abc import Callable
 
 from . import __version__, _bindings, _cache, _cpu, _gpu
-from ._errors import CudaError, missing_gpu_dependency
+from ._errors import CudaError, mismatched_compilers, missing_gpu_dependency
 
-OPTIONAL = {"torch": 'pip install ".[torch]"', "dask": 'pip install ".[dask]"'}
+OPTIONAL = ("torch", "jax", "awkward", "dask")
 
 
 def _version(package: str) -> str | None:
@@ -34,11 +34,14 @@ def _gpu_compilers() -> list[str]:
     paths = _gpu.load_compilers()
     if missing := [package for package in ("numba-cuda", "cuda-core") if not _version(package)]:
         raise missing_gpu_dependency(f"no {' or '.join(missing)}")
-    return list(paths)
+    releases = _gpu.compiler_releases()
+    if mismatch := mismatched_compilers(releases):
+        raise mismatch
+    return [", ".join(f"{name} {major}.{minor}" for name, (major, minor) in releases.items()), *paths]
 
 
 def _optional() -> list[str]:
-    return [f"{name} {_version(name) or f'is not installed: {command}'}" for name, command in OPTIONAL.items()]
+    return [f"{name} " + (_version(name) or f'is not installed: pip install ".[{name}]"') for name in OPTIONAL]
 
 
 def _cache_size() -> str:

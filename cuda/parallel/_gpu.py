@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import importlib.util
+import os
 import re
 import threading
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from . import _bindings, _cache, _debug, _faults
 from . import _types as types
 from ._bindings import Bytes, check, get_bindings
-from ._errors import CudaError, missing_gpu_dependency
+from ._errors import CudaError, Release, mismatched_compilers, missing_gpu_dependency
 from ._kernel import NO_COMBINE, Kernel, Port, Program
 from ._storage import HOST
 
@@ -24,6 +26,14 @@ if TYPE_CHECKING:
 
 Compiler = Any
 SHARED_WORDS = 4  # values up to this size share one unit of warp_cub.cuh
+HELPER = "cuda.parallel NVRTC"
+EMPTY_MODULE = b"""
+target triple = "nvptx64-nvidia-cuda"
+target datalayout = "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-\
+v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
+!nvvmir.version = !{!0}
+!0 = !{i32 2, i32 0}
+"""
 
 
 @cache
@@ -35,8 +45,13 @@ def has_gpu() -> bool:
     return True
 
 
+@cache
+def has_gpu_extra() -> bool:
+    return importlib.util.find_spec("numba_cuda") is not None
+
+
 def default_device() -> int:
-    return _bindings.query_int("cccl_current_device") if has_gpu() else HOST
+    return _bindings.query_int("cccl_current_device") if has_gpu_extra() and has_gpu() else HOST
 
 
 @cache
@@ -52,14 +67,63 @@ def parse_arch(name: str) -> int:
 
 
 @cache
-def load_compilers() -> tuple[str, str]:
+def _compiler_paths() -> tuple[str, str]:
     try:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         nvrtc, linker = (str(load_nvidia_dynamic_lib(name).abs_path) for name in ("nvrtc", "nvJitLink"))
     except (ImportError, RuntimeError) as error:
         raise missing_gpu_dependency(str(error).splitlines()[0]) from error
-    check(get_bindings().cccl_load_compilers(nvrtc.encode(), linker.encode()))
+    return nvrtc, linker
+
+
+def _release(path: str, function: str) -> Release:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    ctypes.CDLL(path)[function](ctypes.byref(major), ctypes.byref(minor))
+    return major.value, minor.value
+
+
+def _nvvm_release() -> Release:
+    """`nvvmVersion` gives 2.0 in every release, but the PTX that NVVM writes names the real one."""
+    try:
+        from cuda.bindings import nvvm
+
+        program = nvvm.create_program()
+    except (ImportError, RuntimeError) as error:
+        raise missing_gpu_dependency(str(error).splitlines()[0]) from error
+    nvvm.add_module_to_program(program, EMPTY_MODULE, len(EMPTY_MODULE), "empty")
+    nvvm.compile_program(program, 0, [])
+    nvvm.get_compiled_result(program, ptx := bytearray(nvvm.get_compiled_result_size(program)))
+    nvvm.destroy_program(program)
+    major, minor = re.findall(rb"release (\d+)\.(\d+)", ptx)[0]
+    return int(major), int(minor)
+
+
+def compiler_releases() -> dict[str, Release]:
+    nvrtc, linker = _compiler_paths()
+    return {
+        "NVRTC": _release(nvrtc, "nvrtcVersion"),
+        "NVVM": _nvvm_release(),
+        "nvJitLink": _release(linker, "nvJitLinkVersion"),
+    }
+
+
+@contextmanager
+def _blaming_releases() -> Iterator[None]:
+    """Compares the compilers' releases only after a failure, so that a sound installation never pays for it."""
+    try:
+        yield
+    except CudaError as error:
+        if mismatch := mismatched_compilers(compiler_releases()):
+            raise mismatch from error
+        raise
+
+
+@cache
+def load_compilers() -> tuple[str, str]:
+    nvrtc, linker = _compiler_paths()
+    with _blaming_releases():
+        check(get_bindings().cccl_load_compilers(nvrtc.encode(), linker.encode()))
     return nvrtc, linker
 
 
@@ -72,21 +136,35 @@ def _warp_ir(words: int) -> bytes:
     return _cache.cached(("warp", words), compile_)[1]
 
 
-def _beside(work: Callable[[], object]) -> threading.Thread:
-    """CUB takes about as long to parse as Numba takes to load, so do both at once."""
+def _beside(work: Callable[[], object]) -> Callable[[], None]:
+    """CUB takes about as long to parse as Numba takes to load, so do both at once. Returns a function that waits."""
 
     def run() -> None:
         with suppress(CudaError):  # the build that needs the result will raise
             work()
 
     load_compilers()
-    thread = threading.Thread(target=run, name="cuda.parallel NVRTC")
-    thread.start()
-    return thread
+    thread = threading.Thread(target=run, name=HELPER)
+    try:
+        thread.start()
+    except RuntimeError:  # the interpreter is exiting, so the build does this work itself
+        return lambda: None
+    return thread.join
+
+
+def _before_fork() -> None:
+    """A child would inherit the locks of a helper inside NVRTC. Helpers start only under the lock of the builds."""
+    _cache.building.acquire()
+    for thread in threading.enumerate():
+        if thread.name == HELPER:
+            thread.join()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_cache.building.release)  # _cache resets the child's lock
 
 
 @cache
-def start_warp_ir() -> threading.Thread:
+def start_warp_ir() -> Callable[[], None]:
     return _beside(lambda: _warp_ir(SHARED_WORDS))
 
 
@@ -128,16 +206,17 @@ def build(kernel: Kernel, state_bytes: int, debug: bool, arch: int) -> Program:
     def compile_() -> _cache.Entry:
         request.include_flags = _bindings.null_terminated(_bindings.get_paths())
         combines = not request.mode & NO_COMBINE
-        threads = [start_warp_ir()] if combines else []
-        threads.append(_beside(lambda: check(create(None, request))))
+        waits = [start_warp_ir()] if combines else []
+        waits.append(_beside(lambda: check(create(None, request))))
         try:
             code = compiler(kernel.fastmath, debug).compile(kernel, state_bytes)
         finally:
-            for thread in threads:
-                thread.join()
+            for wait in waits:
+                wait()
         warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS)) if combines else b""
         request.operators, request.warp_ir = Bytes.borrow(code.binary), Bytes.borrow(warp_ir)
-        check(create(handle, request))
+        with _blaming_releases():
+            check(create(handle, request))
         source, cubin = Bytes(), Bytes()
         check(library.cccl_program_code(handle, source, cubin))
         if debug:
