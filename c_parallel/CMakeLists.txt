@@ -14,6 +14,9 @@ target_compile_options(cccl.c.parallel PRIVATE -Wall -Wextra)
 target_include_directories(cccl.c.parallel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ../_include)
 target_link_libraries(cccl.c.parallel PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(cccl.c.parallel PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+# A C++ library that is linked statically must not mix with another one in the process.
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: cccl_*; local: *; };")
+target_link_options(cccl.c.parallel PRIVATE -Wl,--version-script=${PROJECT_BINARY_DIR}/exports.map)
 
 if(SKBUILD)
   # CUB, Thrust and libcudacxx come from the nvidia-cuda-cccl wheel, a build requirement.
