@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures.thread  # noqa: F401 (Numba loads it through SciPy, which is refused at exit)
 import ctypes
 import gc
 import importlib.util
