@@ -2,14 +2,15 @@
 
 import math
 import struct
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import cuda.parallel as par
-from cuda.parallel import _algorithm
+from cuda.parallel import _algorithm, _bindings, _gpu, _launch
 
-ARCHS = ("sm_75", "sm_80", "sm_90", "sm_100")
+ARCHS = {"sm_75": (12, 0), "sm_80": (12, 0), "sm_90": (12, 0), "sm_100": (12, 8)}  # and the first toolkit for each
 F4, I1, I8 = np.empty(0, np.float32), np.empty(0, np.int8), np.empty(0, np.int64)
 MATRICES, GRID = np.empty((0, 3, 3)), np.empty((4, 8), np.float32)
 TABLE = np.ones(3, np.float16)
@@ -48,12 +49,24 @@ PLANS = {
 @pytest.mark.parametrize("name", PLANS)
 def test_kernels_link_for_every_architecture(name, monkeypatch):
     monkeypatch.setattr(_algorithm, "_SAMPLE_LAYOUTS", _algorithm._SAMPLE_LAYOUTS[:1])
-    cubins = PLANS[name]().precompile(*ARCHS)
-    assert tuple(cubins) == ARCHS
+    oldest = min(_gpu.compiler_releases().values())
+    archs = [arch for arch, first in ARCHS.items() if first <= oldest]
+    cubins = PLANS[name]().precompile(*archs)
+    assert list(cubins) == archs
     for arch, cubin in cubins.items():
         assert cubin.startswith(b"\x7fELF")
         assert int(arch[3:]) in struct.unpack_from("2B", cubin, 48)  # e_flags, whose layout depends on the toolkit
         assert b"cccl_combine" not in cubin, "the operator was not inlined"
+
+
+def test_the_plans_cover_every_kernel(monkeypatch):
+    algorithms = set()
+    monkeypatch.setattr(
+        _launch, "find_program", lambda call, kernel, arch: algorithms.add(kernel.algorithm) or mock.Mock()
+    )
+    for plan in PLANS.values():
+        plan().precompile("sm_90")
+    assert algorithms == set(_bindings.ALGORITHMS)
 
 
 def test_bad_architecture():
