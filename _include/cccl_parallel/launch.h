@@ -46,4 +46,7 @@ enum Mode {
 // A segment's end counts for this many items when work is shared out.
 constexpr int end_weight = 4;
 
+// How many short columns a thread takes whole, by the rows that it would have in flight of a long one.
+constexpr int short_columns_a_thread(int rows) { return rows >= 32 ? 8 : rows >= 8 ? 4 : 1; }
+
 }  // namespace cccl

@@ -88,8 +88,7 @@ CCCL_KERNEL(cccl_scan) {
   const i64 begin = i64(blockIdx.x) * tile_items;
 
   // Load, and find the heads.
-  if (threadIdx.x == 0 && launch.split.ahead)
-    Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
+  if (threadIdx.x == 0) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
   Items items{thread, begin + in_tile};
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
   items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);

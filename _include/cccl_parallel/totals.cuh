@@ -43,7 +43,7 @@ struct WarpTotal {
   CCCL_INLINE void add(Thread& thread, Value value) {
     if constexpr (mode & rounds) {
       const int level = __ffs(~count) - 1;
-      value = from_lane(join(thread, low_bits(level), value), 0);
+      if (level) value = from_lane(join(thread, low_bits(level), value), 0);
       if (lane_id() == level) held = value;
       ++count;
     } else {

@@ -77,7 +77,8 @@ void run_columns(Call& call) {
   require(groups > 0 && items >= groups && call.args.inner > 0, "columns must not be empty");
   if (!call.reserve(scratch_bytes(call))) return;
   const int64_t length = items / groups;
-  if (length < 16) return call.launch(ceil_div(groups, call.tiling.threads * (call.tiling.rows >= 8 ? 4 : 1)), {2});
+  if (length < 16)
+    return call.launch(ceil_div(groups, call.tiling.threads * short_columns_a_thread(call.tiling.rows)), {2});
   const int64_t pieces = launch_columns(call, 0, length, call.args.inner, items < large ? 32 : 64);
   if (pieces > 1) launch_columns(call, 1, pieces, groups, pieces);
 }

@@ -37,7 +37,8 @@ Tiling tile_scan(const cccl_build& build) {
   int run = std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), build.mode & rounds ? 8 : 16);
   while (run > 1 && (run * bytes > 64 || run * words > 16)) run /= 2;
   // Across the wait for other tiles, a running sum holds each item's result, and other scans one value for each run.
-  const int most_held = build.mode & monotone ? 32 / (run * words) : std::min(32 / run, 12 / words);
+  const int free_registers = build.mode & by_offsets ? 28 : 32;
+  const int most_held = build.mode & monotone ? free_registers / (run * words) : std::min(32 / run, 12 / words);
   const int rows = std::clamp(std::min(128 / (run * bytes), most_held), 1, build.input.num_leaves ? 8 : 4);
   return {256, words <= 4 ? 4 : 2, run, rows};
 }
@@ -51,14 +52,14 @@ void run_scan(Call& call) {
   if (!call.reserve(std::max<size_t>(box_bytes + (has_offsets ? 8 * (tiles + 1) : 0), column_scratch(call)))) return;
   call.clear_for_replay(box_bytes);
   if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
-  call.launch(tiles, {0, box_bytes, tiles, 1, 1, has_offsets ? 0 : items_ahead(call)});
+  call.launch(tiles, {0, box_bytes, tiles, 1, 1, items_ahead(call)});
 }
 
 // Columns.
 
 Tiling tile_column_scan(const cccl_build& build) {
   const int words = value_words(build);
-  return {words > 8 ? 32 : 256, words <= 2 ? 4 : 2, 1, column_rows(words, item_bytes(build.input))};
+  return {words > 8 ? 32 : 256, words <= 2 ? 3 : 2, 1, column_rows(words, item_bytes(build.input))};
 }
 
 void run_column_scan(Call& call) {
@@ -68,7 +69,7 @@ void run_column_scan(Call& call) {
   if (!call.reserve(column_scratch(call))) return;
   const int64_t length = items / groups;
   if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8 && (length <= 1024 || !(call.build().mode & rounds))))
-    return call.launch(ceil_div(groups, tiling.threads * (tiling.rows >= 8 ? 4 : 1)), {1});
+    return call.launch(ceil_div(groups, tiling.threads * short_columns_a_thread(tiling.rows)), {1});
   // Each warp looks back for its share of the columns in turn, so long chains get narrow tiles.
   const int widest = tiling.threads / (length > 1 << 17 ? 32 : length > 1 << 10 ? 16 : 8);
   const int across = std::min<int64_t>(

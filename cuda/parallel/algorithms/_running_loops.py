@@ -56,24 +56,47 @@ def scan_serially(k: Any, first: int, count: int, step: int, chunk: int) -> None
         k.store(first + i * step, earlier if k.exclusive else total)
 
 
+def _scan_chains(k: Any, sums: Any, first: int, count: int, step: int, is_head: bool) -> None:
+    """Loads up to BLOCK items, and scans each CHAIN of them by itself."""
+    for i in range(count):
+        k.put(sums, i, k.load(first + i * step))
+    if k.has_init and is_head:
+        k.put(sums, 0, k.combine(k.initial(first), k.get(sums, 0)))
+    for place in range(1, CHAIN):
+        for i in range(place, count, CHAIN):
+            k.put(sums, i, k.combine(k.get(sums, i - 1), k.get(sums, i)))
+
+
 def scan_as_tree(k: Any, first: int, count: int, step: int, chunk: int) -> None:
     """As `scan_serially`. `joined` holds each level of `pending` with all that precedes it."""
-    pending, joined, depth = k.buffer(LEVELS), k.buffer(LEVELS), int(chunk > 0)
-    before = result = total_before(k, chunk) if chunk else k.initial(first)
-    k.put(joined, 0, before)
-    for start in range(0, count, CHAIN):
-        total = k.nothing()
-        for i in range(start, min(start + CHAIN, count)):
-            item = _first_item(k, first + i * step, i == 0 and chunk == 0)
-            earlier, total = result, k.combine(total, item) if i > start else item
-            result = k.combine(before, total) if depth else total
-            k.store(first + i * step, earlier if k.exclusive else result)
-        if start + CHAIN < count:
-            k.put(pending, depth, total)
-            depth = pair_up(k, pending, depth, start // CHAIN + 1, 1, int(chunk > 0))
-            before = k.get(pending, depth - 1)
-            before = k.combine(k.get(joined, depth - 2), before) if depth > 1 else before
-            k.put(joined, depth - 1, before)
+    if count <= CHAIN:
+        scan_serially(k, first, count, step, chunk)
+        return
+    sums, befores, pending, joined = k.buffer(BLOCK), k.buffer(BLOCK), k.buffer(LEVELS), k.buffer(LEVELS)
+    previous, depth = total_before(k, chunk) if chunk else k.initial(first), int(chunk > 0)
+    k.put(joined, 0, previous)
+    for start in range(0, count, BLOCK):
+        index, size = first + start * step, min(count - start, BLOCK)
+        _scan_chains(k, sums, index, size, step, start == 0 and chunk == 0)
+        total, before = k.get(sums, min(size, CHAIN) - 1), k.get(joined, max(depth - 1, 0))
+        for chain in range(0, size, CHAIN):
+            earlier = (k.combine(before, total) if depth else total) if chain else before
+            for i in range(CHAIN):
+                k.put(befores, chain + i, earlier)
+            total = k.combine(total, k.get(sums, min(chain + CHAIN, size) - 1)) if chain else total
+        for i in range(0 if depth else CHAIN, size):
+            k.put(sums, i, k.combine(k.get(befores, i), k.get(sums, i)))
+        previous = _store_block(k, sums, index, size, step, previous)
+        k.put(pending, depth, total)
+        depth = pair_up(k, pending, depth, start // BLOCK + 1, 1, int(chunk > 0))
+        total = k.get(pending, depth - 1)
+        k.put(joined, depth - 1, k.combine(k.get(joined, depth - 2), total) if depth > 1 else total)
+
+
+def _store_block(k: Any, sums: Any, first: int, count: int, step: int, previous: Any) -> Any:
+    for i in range(count):
+        k.store(first + i * step, (k.get(sums, i - 1) if i else previous) if k.exclusive else k.get(sums, i))
+    return k.get(sums, count - 1)
 
 
 def sum_in_any_order(k: Any, first: int, count: int, is_head: bool) -> Any:
@@ -82,6 +105,7 @@ def sum_in_any_order(k: Any, first: int, count: int, is_head: bool) -> Any:
 
 
 def _sum_block(k: Any, sums: Any, first: int, count: int, step: int, is_head: bool) -> Any:
+    """In one pass, which for an addition takes half the time of `_scan_chains` and a second one."""
     before = result = k.nothing()
     for start in range(0, count, CHAIN):
         total = _first_item(k, first + start * step, is_head and start == 0)
@@ -121,11 +145,9 @@ def scan_monotone(k: Any, first: int, count: int, step: int, chunk: int) -> None
         k.put(pending, depth, _sum_block(k, sums, index, size, step, is_head and start == 0))
         for level in range(depth - 1, bottom - 1, -1):
             earlier = k.get(pending, level)
-            for i in range(BLOCK):
+            for i in range(BLOCK):  # whole vectors: it does no harm to add to what lies past the last item
                 k.put(sums, i, k.combine(earlier, k.get(sums, i)))
-        for i in range(size):
-            k.store(index + i * step, (k.get(sums, i - 1) if i else previous) if k.exclusive else k.get(sums, i))
-        previous = k.get(sums, size - 1)
+        previous = _store_block(k, sums, index, size, step, previous)
         depth = pair_up(k, pending, depth, start // BLOCK + 1, 1, INHERITED)
 
 
