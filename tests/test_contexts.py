@@ -58,6 +58,6 @@ def test_calls_after_a_reset_of_the_device(gpu, python):
             par.reduce(par.CountingIterator(), np.add, num_items=4)
         except par.CudaError as error:
             print("has been reset" in str(error))
-        fresh = cuda.to_device(np.ones(1))
+        driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(0)[1])
     """
     assert python(CONTEXTS + source).stdout == "3.0\nTrue\nTrue\n"

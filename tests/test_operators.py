@@ -349,6 +349,14 @@ def test_debug_mode(on, rng, monkeypatch, caplog):
             par.reduce(x, lambda a, b: a + b * b)
 
 
+def test_debug_mode_takes_a_lambda_in_the_middle_of_an_expression(monkeypatch):
+    monkeypatch.setenv("CUDA_PARALLEL_DEBUG", "1")
+    functions = {
+        "next": lambda x: x + 1,
+    }
+    assert par.transform_into(np.ones(1), np.ones(1), functions["next"]).precompile("sm_90")["sm_90"][:4] == b"\x7fELF"
+
+
 def test_limits(on):
     many = tuple(range(600))
     with pytest.raises(ValueError, match="the limit is 4000"):

@@ -34,8 +34,9 @@ def test_every_type(on, rng, dtype):
             x = awkward_floats(rng, (n, 2)).view(dtype)[:, 0] if dtype == "complex64" else awkward_floats(rng, n, dtype)
         else:
             x = rng.integers(-(2**62), 2**62, n).astype(dtype) if dtype != "bool" else rng.random(n) < 0.5
-        order, result = np.argsort(x, kind="stable"), host(par.sort(on(x)))
-        assert_equal(result, x[order], dtype)
+        # Without out=, NumPy itself sorts what it can.
+        order, result = np.argsort(x, kind="stable"), host(par.sort(on(x), out=on.empty(n, dtype)))
+        assert_equal((result, par.sort(on(x))), (x[order], x[order]), dtype)
         assert_equal(np.signbit(result.real[result == 0] * 1.0), np.signbit(x[order].real[result == 0] * 1.0))
         assert_equal(par.argsort(on(x)), order)
 
@@ -47,6 +48,8 @@ def test_large_and_in_place(on, rng):
     keys = on(x)
     assert_equal(par.sort(keys, descending=True, out=keys), x[order])
     assert_equal(par.sort(on(x)[::-2]), np.sort(x[::-2]))
+    integers = rng.integers(-(2**63), 2**63, len(x))
+    assert_equal(par.sort(on(integers), out=on.empty(len(x), np.int64)), np.sort(integers))
     assert_equal(par.sort(on(np.full(20_000, 7)), descending=True), np.full(20_000, 7))
 
 
@@ -71,25 +74,42 @@ def test_keys_and_comparisons(on, rng, n):
     par.synchronize()
 
 
+def is_reported(call):
+    try:
+        call()
+        par.synchronize()
+    except ValueError as error:
+        assert "less contradicts itself" in str(error)
+        return True
+    return False
+
+
+def in_a_circle(a, b):
+    return (a * 31 + b) % 3 == 0
+
+
 @pytest.mark.parametrize(("n", "nans"), [(100, 14), (40_001, 5000), (40_001, 1), (4608, 1), (20_000, 3)])
 def test_a_comparison_that_is_no_order_loses_nothing(on, rng, n, nans):
-    x, offsets = rng.integers(0, 1000, n).astype(np.float32), np.array([0, n // 9, n // 2, n])
+    """The items differ, so that one taken twice shows, and the outputs begin with none of them."""
+    x, offsets = rng.permutation(n).astype(np.float32), np.array([0, n // 9, n // 2, n])
     x[rng.choice(n, nans)] = np.nan
     x[:: max(n // nans, 2304)] = np.nan  # first in a tile it stays put, so that only a merge meets it
-    for less in (lambda a, b: a < b, lambda a, b: a <= b, lambda a, b: (a * 31 + b) % 3 == 0):
-        keys, guarded = on(x), on(np.full(n + 2, -7))
-        for call in (
-            partial(par.argsort, on(x), offsets=on(offsets), absolute=True, out=guarded[1:-1]),
-            partial(par.sort, keys, out=keys),
-        ):
-            try:
-                call(less=less)
-                par.synchronize()
-            except ValueError as error:
-                assert "less contradicts itself" in str(error)
-        assert_equal(np.sort(host(guarded)), [-7, -7, *range(n)])
+    for less in (lambda a, b: a < b, lambda a, b: a <= b, in_a_circle):
+        guarded, out, keys = on(np.full(n + 2, -7)), on.empty(n, np.float32), on(x)
+        is_reported(partial(par.argsort, on(x), less=less, offsets=on(offsets), absolute=True, out=guarded[1:-1]))
         assert_equal(guarded[:: n + 1], [-7, -7])
-        assert_equal(np.sort(host(keys)), np.sort(x))
+        for begin, end in itertools.pairwise(offsets):
+            assert_equal(np.sort(host(guarded)[1 + begin : 1 + end]), np.arange(begin, end))
+        for target in (out, keys):
+            is_reported(partial(par.sort, keys, less=less, out=target))
+        assert_equal(np.sort(host(out)), np.sort(x))
+        assert_equal(keys, host(out))
+
+
+def test_a_gpu_reports_a_comparison_that_is_no_order(gpu, rng):
+    x = gpu(rng.permutation(40_001))
+    assert is_reported(partial(par.sort, x, less=in_a_circle))
+    assert not is_reported(partial(par.sort, x, less=lambda a, b: a < b))
 
 
 @pytest.mark.parametrize("shape", [(3000, 7), (5, 9001), (30, 33, 2), (0, 3)])

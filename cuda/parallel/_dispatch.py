@@ -8,28 +8,25 @@ from __future__ import annotations
 
 import builtins
 import struct
-import sys
 from collections.abc import Callable
 from functools import lru_cache
+from sys import modules
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
-from . import _faults, _gpu, _options, _storage
+from . import _faults, _gpu, _storage
 from . import _types as types
 from ._describe import READERS, describe, describe_init
 from ._kernel import Program
 from ._launch import Prepared
 from ._libraries import LazyArgument
 from ._nodes import Description, Fixed, Group
+from ._options import frozen, quick_key, thorough_key
 
 MOST_PREPARED, MOST_PROGRAMS, MOST_SHORTCUTS = 2048, 256, 4
 UNUSED_SCRATCH = 16  # any address but null, which would only ask for the size
-
-
-def _is_in_torch_compile() -> bool:
-    return "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()  # type: ignore[no-any-return]
 
 
 class Dispatcher:
@@ -48,23 +45,26 @@ class Dispatcher:
     def _look_up(
         self, stream: Any, out: Any, num_items: Any, options: Any, temp: Any, init: Any, *arguments: Any
     ) -> Any:
-        if _is_in_torch_compile():  # which must not trace any of what follows
-            eagerly = sys.modules["torch"].compiler.disable(self._look_up)
+        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+            eagerly = modules["torch"].compiler.disable(self._look_up)  # nothing that follows can be traced
             return eagerly(stream, out, num_items, options, temp, init, *arguments)
         values: list[Any] = [UNUSED_SCRATCH] if temp is None else []
-        kinds = type(num_items), *map(type, options)
-        if not _options.PLAIN.issuperset(kinds):
-            num_items, options = settings = _options.frozen((num_items, options))
-            kinds = _options.kinds(settings)
-        key = [kinds, num_items, options, None if temp is None else describe(temp, values)]
+        try:
+            key: list[Any] = [quick_key(num_items, *options)]
+        except TypeError:
+            key = []
+        if not key:
+            num_items, options = settings = frozen((num_items, options))
+            key.append(thorough_key(settings))
+        key.append(None if temp is None else describe(temp, values))
         key.append(None if init is None else describe_init(init, values))
         for argument in arguments:
             key.append(None if argument is None else READERS[type(argument)](argument, values))
-        prepared = self._prepared.get(frozen := tuple(key))
+        prepared = self._prepared.get(whole_key := tuple(key))
         if prepared is None or (prepared.has_no_array and prepared.device != _gpu.default_device()):
             prepared = None
             try:
-                prepared = self._prepare(*frozen[1:])
+                prepared = self._prepare(num_items, options, *key[1:])
             except LazyArgument:
                 if not self._defer:
                     raise
@@ -73,14 +73,15 @@ class Dispatcher:
             if len(self._prepared) >= MOST_PREPARED or len(self._programs) >= MOST_PROGRAMS:
                 self._prepared, self._programs = {}, set()
             self._programs.add(prepared.program)
-            self._prepared[frozen] = prepared
+            self._prepared[whole_key] = prepared
         if prepared.flat:
             # Now and then, since other shortcuts may have pushed this one out.
             if prepared.look_ups % 32 == 0:
-                self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), frozen[3:]).write())
+                self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), key[1:]).write())
             prepared.look_ups += 1
-        for slot, note_writes in prepared.noted_writes.items():
-            note_writes((values[slot].owner,))
+        if prepared.noted_writes:
+            for slot, note_writes in prepared.noted_writes.items():
+                note_writes((values[slot].owner,))
         return prepared.run(values, stream, out)
 
     def _add_shortcut(self, shortcut: Callable[[Any, Any], Any] | None) -> None:
@@ -94,7 +95,7 @@ class Dispatcher:
 
 _TEMPLATE = """
 def shortcut({parameters}):
-    if is_in_torch_compile():
+    if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
         return look_up({parameters})
     try:
         sized = {guards} and (known.get((shape, num_items)) or resize(shape, num_items))
@@ -208,7 +209,7 @@ class _Shortcut:
 
         scope = self.constants | {"known": known, "resize": resize, "faults": _faults.slots, "__name__": __name__}
         scope |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device", "address")}
-        scope |= {"__builtins__": builtins, "is_in_torch_compile": _is_in_torch_compile}
+        scope |= {"__builtins__": builtins, "modules": modules}
         scope |= {"PackingError": struct.error, "get_stream": prepared.library.get_stream}
         packed = self.values.copy()
         if not prepared.planned:

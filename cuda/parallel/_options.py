@@ -1,22 +1,21 @@
 """A call's options: frozen before they serve as a key, and checked when the call is prepared."""
 
 import operator
+from functools import lru_cache
 from types import NoneType
 from typing import Any
 
 import numpy as np
 
-PLAIN = frozenset((NoneType, bool, int, float, str, type))  # immutable, and told apart by type and value
+IMMUTABLE = (NoneType, int, float, str, type, np.dtype, np.generic)
 
 
 def frozen(option: Any) -> Any:
     """Its value now. A tensor would be a key by its identity, whatever became of its number."""
-    if type(option) in PLAIN or isinstance(option, type | np.dtype | np.generic | int | float | str):
+    if isinstance(option, IMMUTABLE) or type(option).__name__ == "dtype":  # PyTorch's
         return option
     if isinstance(option, tuple):
         return tuple(map(frozen, option))
-    if type(option).__name__ == "dtype":  # PyTorch's
-        return option
     if getattr(option, "shape", None) in ((), (1,)) and hasattr(option, "item"):
         return option.item()
     if hasattr(option, "__index__") and not hasattr(option, "shape"):
@@ -24,9 +23,21 @@ def frozen(option: Any) -> Any:
     raise TypeError(f"{option!r} is not a valid option: expected a number, a tuple or a dtype")
 
 
-def kinds(option: Any) -> Any:
-    """Keeps 2 and 2.0 apart in a key."""
-    return tuple(map(kinds, option)) if type(option) is tuple else type(option)
+def _kinds(option: Any) -> Any:
+    return tuple(map(_kinds, option)) if type(option) is tuple else type(option)
+
+
+@lru_cache(4096, typed=True)
+def quick_key(*options: Any) -> object:
+    """The same object for the same options, where 2 is not 2.0. Those that it cannot tell apart are a TypeError."""
+    if any(isinstance(option, tuple) or frozen(option) is not option for option in options):
+        raise TypeError
+    return object()
+
+
+def thorough_key(options: tuple[Any, ...]) -> tuple[Any, ...]:
+    """For frozen ones."""
+    return options, _kinds(options)
 
 
 def integer(name: str, value: Any) -> int:

@@ -67,7 +67,7 @@ class Torch(Library):
         return array, self, x.dtype, x.shape, strides, x.get_device(), address & 7
 
     def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
-        facts = [f"{x}.is_cpu" if node.device == HOST else f"{x}.is_cuda and {x}.get_device() == device"]
+        facts = [f"{x}.is_cpu" if node.device == HOST else f"{x}.get_device() == device"]
         facts += [f"{x}.is_contiguous()"] * (node.walked is not None or node.shape not in ((), (1,)))
         if (kind := next(types.scalars(node.stored)).kind) in "fc":
             facts += [f"not {x}.requires_grad", f"not {x}.is_neg()", *[f"not {x}.is_conj()"] * (kind == "c")]

@@ -53,10 +53,12 @@ def _constant_of(numba_type: Any) -> Any:
 
 def is_identical(g: Emitter, a: Value, b: Value) -> Value:
     """Compiled values have no identity, but for the few that Python has one of."""
+    constants = [_constant_of(value.type) for value in (a, b)]
+    if nb.none in (a.type, b.type):
+        return g.cast(g.constant(a.type == b.type), nb.boolean)
     bools = [isinstance(value.type, nb.Boolean) for value in (a, b)]
     if all(bools):
         return a.equals(b)
-    constants = [_constant_of(value.type) for value in (a, b)]
     if not (any(bools) or any(isinstance(constant, enum.Enum) for constant in constants)):
         raise Unsupported("`is` can test only for None, True, False and the members of an Enum: use ==")
     return g.cast(g.constant(not any(bools) and constants[0] is constants[1]), nb.boolean)

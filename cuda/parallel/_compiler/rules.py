@@ -54,7 +54,7 @@ def applies(function_type: Any, argument_types: Any, has_keywords: bool) -> bool
         return False
     callee = _callee(function_type)
     if callee in IDENTITY:
-        return not any(isinstance(argument, nb.NoneType | nb.Optional) for argument in argument_types)
+        return not any(isinstance(argument, nb.Optional) for argument in argument_types)
     if any(isinstance(argument, nb.Array) for argument in argument_types):
         return any(form_of(argument) == "array" for argument in argument_types)
     if callee is float or callee in COMPARISONS:

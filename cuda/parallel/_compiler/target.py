@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 import re
-import warnings
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
@@ -201,8 +200,7 @@ class Unit:
             )
             library = target.library_for_function(self)
             with target.context.push_code_library(library):
-                with warnings.catch_warnings(action="ignore"):  # that a lambda has no `def` to take a line from
-                    lowering = target.lowering(target.context, library, description, function.ir, metadata={})
+                lowering = target.lowering(target.context, library, description, function.ir, metadata={})
                 lowering.unit = self
                 try:
                     lowering.lower()
@@ -259,6 +257,10 @@ class Lowering:
 
     def _emitter(self) -> Emitter:
         return Emitter(self.unit.target, self.unit, self.context, self.builder)
+
+    def _compute_def_location(self) -> Any:
+        """Numba would parse the function's source, which fails for a lambda in the middle of an expression."""
+        return self.func_ir.loc
 
     def _read(self, g: Emitter, variable: Any) -> Value:
         return Value(g, self.typeof(variable.name), self.loadvar(variable.name))

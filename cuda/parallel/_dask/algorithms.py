@@ -238,7 +238,7 @@ def _count(range_: Any, block: Any, bins: Any) -> Any:
     return counts.reshape((1,) * block.ndim + (-1,))
 
 
-def histogram(x: Any, edges: Any, bins: Any, low: Any, high: Any, range_types: Any) -> Any:
+def histogram(x: Any, edges: Any, bins: Any, low: Any, high: Any) -> Any:
     if not is_array(x := aligned("x", x)):
         raise TypeError("x is a tuple: expected an array of numbers")
     count = partial(_count, (low, high) if edges is None else None)

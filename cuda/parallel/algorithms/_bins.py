@@ -34,11 +34,11 @@ def _rounded_edges(bins: int, low: Any, high: Any, half: str) -> np.ndarray[Any,
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def even_bins(bins: int, low: Any, high: Any, item: Scalar, range_types: tuple[type, ...]) -> Bins:
+def even_bins(bins: int, low: Any, high: Any, item: Scalar) -> Bins:
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"the range is [{low}, {high}]: expected two finite numbers, in order")
     # NumPy's choice of types, in which Python's numbers are weak.
-    ends = [kind(0) if issubclass(kind, np.generic) else 0.0 for kind in range_types]
+    ends = [end if isinstance(end, np.generic) else 0.0 for end in (low, high)]
     of_ends = np.result_type(*ends, 0.0)
     rounded_to = compared = FLOAT32 if np.result_type(*ends, item.name) == np.float32 else FLOAT64
     edge_type = FLOAT32 if of_ends == np.float32 else FLOAT64

@@ -124,7 +124,6 @@ def _setup(
     bins: Any,
     low: Any,
     high: Any,
-    range_types: Any,
 ) -> tuple[Kernel, Sizes]:
     shape, count = call.items(x, num_items)
     for node in filter(None, (x, edges)):
@@ -144,7 +143,7 @@ def _setup(
         compared, edge_type = _promotion.comparable(*pair), _promotion.comparable(*pair[::-1])
         layout = Bins(compared, edge_type, edge_type, False, [])
     else:
-        layout = even_bins(bins, low, high, x.type, range_types)
+        layout = even_bins(bins, low, high, x.type)
     out = call.index_output(out, (bins,), count)
     kernel = Histogram(
         compared=layout.compared,
@@ -193,10 +192,10 @@ def _split_bins(bins: Any, range_: Any) -> tuple[Any, tuple[Any, ...]]:
     if not isinstance(bins, int | np.integer):
         if range_ is not None:
             raise ValueError("range is for a number of even bins: given edges have their own")
-        return bins, (None, None, None, None)
+        return bins, (None, None, None)
     if not (isinstance(range_, tuple | list | np.ndarray) and len(range_) == 2):
         raise TypeError(f"range is {range_!r}: expected (low, high)")
-    return None, (bins, *range_, tuple(map(type, range_)))
+    return None, (bins, *range_)
 
 
 def histogram(
