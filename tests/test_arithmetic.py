@@ -151,6 +151,20 @@ def test_no_integer_or_python_number_widens_float32(on, rng, seed):
 MOST, MODULUS, MINUS_ONE = 2**64 - 1, 2**64, -1
 
 
+def below_three(n):
+    total = 0
+    for i in range(n):
+        total += i - 3
+    return total
+
+
+def rest_if_any(a, b):
+    kept = None
+    if a:
+        kept = a
+    return kept % b
+
+
 def set_bits(x):
     for i in range(62, 64):
         x |= 1 << i
@@ -178,6 +192,14 @@ def set_bits(x):
         (lambda x: x + MINUS_ONE, [np.uint64(MOST)], np.uint64(MOST - 1)),
         (lambda x: (x, 0) < (2**62 + 1, 0), [np.uint64(2**62)], np.True_),
         (lambda x: round(x, -1), [np.int64(2**62 + 1)], np.int64(round(2**62 + 1, -1))),
+        (lambda h, b: h * 31 + (b & 255) ^ b >> 1, [np.uint64(2**59), np.uint32(2)], np.uint64(31 * 2**59 + 2 ^ 1)),
+        (lambda x: x & MODULUS - 1, [np.int8(-1)], np.uint64(MOST)),
+        (lambda x: x < 10**40, [np.float64(1e39)], np.True_),
+        (lambda x: x / 2**100, [np.float32(2**99)], np.float32(0.5)),
+        (lambda x: x < 2**70, [np.int64(5)], np.True_),
+        (lambda a, b: ((a + b,) + (b,))[0].real / 1, [np.uint64(2**63), np.int64(1)], np.float64(2**63)),  # noqa: RUF005
+        (below_three, [np.uint8(4)], np.int64(-6)),
+        (rest_if_any, [np.uint64(MOST), np.int64(10)], np.int64(5)),
         (set_bits, [np.uint64(1)], np.uint64(2**63 + 2**62 + 1)),
         (lambda x: np.uint32(x * x), [np.uint32(2**32 - 1)], np.uint32(1)),
         (lambda x: np.uint64(x), [np.float64(1e19)], np.uint64(10**19)),
@@ -225,4 +247,5 @@ def test_a_python_number_is_rounded_to_meet_a_16_bit_item(on, dtype):
         wide = tenths.astype(np.float32)
         assert_equal(compared, (wide >= limit, wide == limit, abs(wide) <= limit, wide > limit))
         assert host(par.select(x, lambda v, k=k: v >= k))[0] == dtype(k)
+        assert host(par.select(x, lambda v, k=k: np.clip(v, 0, 1) >= k))[0] == dtype(k)
         assert host(par.sort(x, key=lambda v, k=k: v != k))[0] == dtype(k)

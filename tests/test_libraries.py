@@ -116,6 +116,24 @@ def test_jax(on):
             jax.jit(lambda x: par.reduce(x, np.add))(x)
 
 
+def test_jax_without_x64_loses_nothing_that_jax_would_keep(on):
+    jax = pytest.importorskip("jax")
+    with jax.default_device(jax.devices(on.name)[0]):
+        x, large = jax.numpy.arange(1, 4), jax.numpy.array([2**31 + 5, 1], "uint32")
+        assert_equal(par.transform(lambda v: v + 1, large), [2**31 + 6, 2], np.uint32)
+        assert_equal(par.reduce(large, lambda a, b: a + b), 2**31 + 6, np.uint32)
+        assert_equal(par.argmax(large, offsets=jax.numpy.array([0, 0, 2])), [-1, 0], np.int32)
+        assert_equal(par.exclusive_scan(x, np.minimum, map=lambda v: v * 2), [2**31 - 1, 2, 2], np.int32)
+        for error, call in [
+            (OverflowError, lambda: par.sort_by_key(x, on([2**40, 1, 5]))),
+            (OverflowError, lambda: par.transform(lambda v: (v, v << 40), x)),
+            (OverflowError, lambda: par.reduce(x, np.add, 2**40)),
+            (TypeError, lambda: par.reduce(x, np.add, dtype=np.int64)),
+        ]:
+            with pytest.raises(error, match=r"does not fit|jax_enable_x64"):
+                call()
+
+
 def test_jax_result_lies_beside_its_input(python):
     pytest.importorskip("jax")
     source = """

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import functools
 import operator
 import types
 from typing import NamedTuple
@@ -91,8 +92,8 @@ def test_a_result_has_its_own_class(on):
         assert type(par.transform(cls, x, x)) is cls
         assert type(par.reduce(cls(x, x), np.add)) is cls
         assert type(par.sort(cls(x, x))) is cls
-    both = par.transform(lambda v: (Point(v, v), Velocity(v, y=v)), x)
-    assert [*map(type, both)] == [Point, Velocity]
+    three = par.transform(lambda v: (Point(v, v), Velocity(v, y=v), cls(v, v)), x)
+    assert [*map(type, three)] == [Point, Velocity, cls]
 
 
 def test_a_named_tuples_defaults_are_its_own(on):
@@ -115,6 +116,7 @@ def own(**methods):
         (own(__gt__=lambda a, b: a.y > b.y), lambda x: par.reduce(x, max)),
         (own(__eq__=lambda a, b: True), par.run_length_encode),
         (own(__add__=lambda a, b: a), lambda x: par.reduce(x, operator.add)),
+        (own(__add__=lambda a, b: a), lambda x: par.reduce(tuple(x), operator.add, type(x)(0, 0))),
         (own(__bool__=lambda a: False), lambda x: par.select(x, lambda p: 1 if p else 0)),
         (own(__getitem__=lambda a, i: 0), lambda x: par.transform(lambda p: p[0], x)),
         (own(__iter__=lambda a: iter((a.y, a.x))), lambda x: par.transform(lambda p: divmod(*p), x)),
@@ -180,6 +182,16 @@ def test_identity_of_what_python_has_one_of(on):
     for mode, flag in ((Mode.UP, True), (Mode.DOWN, None)):
         f = lambda x, mode=mode, flag=flag: (mode is Mode.UP, mode != Mode.UP, flag is True, flag is None, mode.value)
         assert_equal(par.transform(f, on([1])), tuple([value] for value in f(1)))
+
+
+def test_none_stands_for_an_absent_function_or_object(on):
+    def f(x, post, settings):
+        x = x if post is None else post(x)
+        return x * settings.k if settings is not None else x
+
+    x = on([2])
+    assert_equal(par.transform(functools.partial(f, post=lambda v: -v, settings=A), x), [-2])
+    assert_equal(par.transform(lambda v: f(v, None, None), x), [2])
 
 
 def last_square(n):

@@ -168,31 +168,34 @@ def test_cuda_path_comes_first(monkeypatch):
 @pytest.mark.parametrize("threads", ["1", "4"])
 def test_ctrl_c_stops_any_call(python, threads):
     source = """
-        import glob, os, signal, threading, time
+        import os, signal, threading, time
+        from cuda.parallel import _cpu
         def spin(x):
             while x == 0:
                 x = x * x
             return x
         def interrupt_when_working():
-            while not any("(cuda.parallel) R" in open(path).read() for path in glob.glob("/proc/self/task/*/stat")):
-                time.sleep(0.01)
+            for _ in range(2):  # the first time it may have been on its way in
+                time.sleep(0.1)
+                while sys._current_frames()[threading.main_thread().ident].f_code is not _cpu.Schedule.run.__code__:
+                    time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rows = np.broadcast_to(np.random.rand(10_000), (3000, 10_000))
         for call in (
             lambda: par.transform(spin, np.array([1, 0])),
             lambda: par.transform(spin, np.arange(4_000_000) % 3_999_999),
+            lambda: par.transform(lambda v: max(range(v)), np.full(10**5, 10**10)),
             lambda: par.reduce(np.broadcast_to(np.ones(1), 2**45), np.add),
             lambda: par.argsort(rows, less=lambda a, b: a < b, axis=None),
         ):
-            time.sleep(0.05)
-            threading.Thread(target=interrupt_when_working).start()
+            threading.Thread(target=interrupt_when_working, daemon=True).start()
             try:
                 call()
             except KeyboardInterrupt:
                 print("stopped", par.reduce(np.ones(3_000_000, int), np.add))
     """
-    assert python(source, NUMBA_NUM_THREADS=threads).stdout == "stopped 3000000\n" * 4
+    assert python(source, NUMBA_NUM_THREADS=threads).stdout == "stopped 3000000\n" * 5
 
 
 def test_a_signal_that_raises_nothing_leaves_the_call_running(python):
@@ -237,6 +240,26 @@ def test_fork_while_another_thread_compiles(python):
     """)
 
 
+def test_fork_while_another_thread_uses_numba_itself(python):
+    python("""
+        import numba, os, threading
+        from numba.core.compiler_lock import global_compiler_lock
+        par.reduce(np.arange(4), np.add)
+        compiling = threading.Thread(target=lambda: [numba.njit(lambda v: v + 1)(k) for k in range(9)])
+        compiling.start()
+        while compiling.is_alive() and "owner=0" in repr(global_compiler_lock._lock):
+            pass
+        if os.fork() == 0:
+            os._exit(int(par.reduce(np.arange(4), lambda a, b: a ^ b)))
+        assert os.wait()[1] == 0
+    """)
+
+
+def test_an_operator_that_prints_is_refused_on_the_cpu():
+    with pytest.raises(par.CompileError, match="cannot print"):
+        par.transform(lambda v: (print(v), v)[1], np.ones(2))
+
+
 def test_threads_follow_the_affinity(python):
     source = """
         import os
@@ -244,12 +267,15 @@ def test_threads_follow_the_affinity(python):
         x, core = np.ones(2**24), min(os.sched_getaffinity(0))
         par.reduce(x, np.add)
         os.sched_setaffinity(0, {core})
+        print(_cpu.num_threads())
+        os.environ["NUMBA_NUM_THREADS"] = "2"
+        for _ in range(20):
+            par.reduce(x, np.add)
         names = {task: open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")}
         workers = [int(task) for task, name in names.items() if name == "cuda.parallel\\n"]
-        par.reduce(x, np.add)
-        print(_cpu.num_threads(), {core} in map(os.sched_getaffinity, workers))
+        print({core} in map(os.sched_getaffinity, workers))
     """
-    assert python(source, NUMBA_NUM_THREADS="").stdout == "1 True\n"
+    assert python(source, NUMBA_NUM_THREADS="").stdout == "1\nTrue\n"
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,11 @@ def run_plan(x, out):
         temp = x.new_empty(plan(None, x, out), dtype=torch.uint8)
         assert out._version == version
         plan(temp, x, out)
-        assert out._version > version
+        assert out._version > version and temp._version > 0
+        version = out._version
+        with pytest.raises(ValueError, match="overlaps"):
+            plan(temp, out[:-1], out[1:])
+        assert out._version == version
 
 
 @pytest.mark.parametrize(
@@ -115,6 +119,14 @@ def test_torch_compile_runs_a_call_outside_its_graph(x):
     compiled = torch.compile(lambda x: running(x * 2) + par.reduce(x, lambda a, b: a * b), backend="aot_eager")
     for scale in (1, 2, 1):
         assert compiled(x * scale).tolist() == [total * scale + 24 * scale**4 for total in (2, 6, 12, 20)]
+
+    def others(x):
+        out = torch.empty_like(x)
+        plan = par.transform_into(x, out, abs)
+        plan(x.new_empty(1), -x, out)
+        return out + running(par.ReverseIterator(x)) + par.histogram(x, [0, 2, 3, 4, 5])
+
+    assert torch.compile(others, backend="eager", dynamic=True)(x).tolist() == [6, 10, 13, 15]
     torch.compiler.reset()
     with pytest.raises(torch._dynamo.exc.Unsupported):
         torch.compile(running, backend="aot_eager", fullgraph=True)(x)

@@ -1,10 +1,8 @@
 #include "driver.h"
 
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include <atomic>
-#include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <mutex>
 
@@ -200,10 +198,11 @@ cccl_status cccl_allocate_faults(int device, size_t count, uint64_t** faults) {
   return guarded([&] {
     OnDevice scope(device);
     OutsideCapture relaxed;
-    // Our own pages, which the host can still read after a reset of the device.
-    const size_t page = sysconf(_SC_PAGESIZE), bytes = (count * sizeof(uint64_t) + page - 1) / page * page;
-    std::unique_ptr<void, void (*)(void*)> pages(std::aligned_alloc(page, bytes), std::free);
-    CCCL_DRIVER(cuMemHostRegister_v2, pages.get(), bytes, portable_and_mapped);
-    *faults = static_cast<uint64_t*>(std::memset(pages.release(), 0, bytes));
+    // Our own pages, which the host can still read after a reset of the device. Shared, so that a fork copies none.
+    const size_t bytes = count * sizeof(uint64_t);
+    void* const pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(pages != MAP_FAILED, "there is no memory for faults");
+    CCCL_DRIVER(cuMemHostRegister_v2, pages, bytes, portable_and_mapped);
+    *faults = static_cast<uint64_t*>(pages);
   });
 }

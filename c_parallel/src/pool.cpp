@@ -3,6 +3,9 @@
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +13,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -21,12 +25,14 @@ namespace {
 using namespace std::chrono_literals;
 using Lock = std::unique_lock<std::mutex>;
 
-// Waking a thread takes about this long, so it pays to stay awake for as long.
+// Waking a thread takes about this long, so it pays to stay awake for as long. To yield may cost a whole time slice.
 template <class IsReady>
-bool spin(IsReady is_ready) {
+bool spin(IsReady is_ready, bool yields = false) {
   const auto end = std::chrono::steady_clock::now() + 200us;
-  for (; !is_ready(); std::this_thread::yield())
+  while (!is_ready()) {
     if (std::chrono::steady_clock::now() > end) return false;
+    if (yields) std::this_thread::yield();
+  }
   return true;
 }
 
@@ -50,48 +56,92 @@ struct Job {
   }
 };
 
-// A loop holds no lock and owns no memory, so a signal can take a thread out of it at any point.
-constexpr int stop_signal = SIGURG;  // ignored by default, should one come late
-struct Escape {
-  sigjmp_buf place;
-  std::atomic<Job*> job;
-};
-thread_local Escape* own_escape;
+// A loop holds no lock and owns no memory. So a signal's handler may do anything while a thread is inside one, even
+// run Python or take the thread out.
+constexpr int loop_signal = SIGURG;  // ignored by default, should one come late
 
-void escape_if_stopped(int) {
-  if (Job* job = own_escape ? own_escape->job.load() : nullptr; job && job->is_stopped) {
-    own_escape->job = nullptr;
-    siglongjmp(own_escape->place, 1);
+class Watcher;
+
+struct InLoop {
+  Job& job;
+  Watcher* watcher;
+  sigjmp_buf exit = {};
+};
+thread_local std::atomic<InLoop*> in_loop;
+
+void on_signal(int);
+
+// While it lives, the calling thread has left its lock, and gets the signal fifty times a second.
+class Watcher {
+ public:
+  explicit Watcher(const cccl_watch& watch) : watch(watch) {
+    sigevent event = {};
+    event.sigev_notify = SIGEV_THREAD_ID, event.sigev_signo = loop_signal, event._sigev_un._tid = syscall(SYS_gettid);
+    require(!timer_create(CLOCK_MONOTONIC, &event, &timer), "the system has no timer to spare");
+    struct sigaction ours = {};
+    ours.sa_handler = on_signal, ours.sa_flags = SA_NODEFER | SA_RESTART;
+    sigaction(loop_signal, &ours, &previous);
+    state = watch.leave();
+    tick(20'000'000);
   }
+
+  ~Watcher() {
+    timer_delete(timer);
+    sigaction(loop_signal, &previous, nullptr);
+    watch.enter(state);
+  }
+
+  bool is_interrupted() {
+    tick(0);  // or the signal would cut short a handler's system calls
+    watch.enter(state);
+    const bool result = watch.is_interrupted();
+    state = watch.leave();
+    tick(20'000'000);
+    return result;
+  }
+
+ private:
+  void tick(long nanoseconds) {
+    const itimerspec period{{0, nanoseconds}, {0, nanoseconds}};
+    timer_settime(timer, 0, &period, nullptr);
+  }
+
+  const cccl_watch& watch;
+  void* state;
+  timer_t timer;
+  struct sigaction previous;
+};
+
+void on_signal(int) {
+  InLoop* const own = in_loop.exchange(nullptr);
+  if (!own) return;
+  if (own->watcher && own->watcher->is_interrupted()) own->job.is_stopped = true;
+  if (own->job.is_stopped) siglongjmp(own->exit, 1);
+  in_loop = own;
 }
 
-void work_until_stopped(Job& job) {
-  if (sigsetjmp(own_escape->place, 0)) return;
-  own_escape->job = &job;
+void work_until_stopped(Job& job, Watcher* watcher) {
+  InLoop own{job, watcher};
+  if (sigsetjmp(own.exit, 0)) return;
+  in_loop = &own;
   job.work();
-  own_escape->job = nullptr;
+  in_loop = nullptr;
 }
 
 class Pool {
  public:
-  // Returns false if the watch has stopped the job. Either way no thread is left in it.
-  bool run(Job& job, const cccl_watch* watch, void*& watcher) {
+  // No thread is left in the job when it returns.
+  void run(Job& job, Watcher* watcher) {
     open(job);
-    if (!watch) job.work();
-    auto is_done = [&] { return job.next >= job.pieces && !job.working; };
-    bool is_interrupted = false;
-    for (bool done = spin(is_done); !done && !is_interrupted;) {
+    work_until_stopped(job, watcher);
+    auto is_done = [&] { return job.is_stopped || !job.working; };
+    for (bool done = spin(is_done); !done;) {
       Lock lock(mutex);
       done = left.wait_for(lock, 20ms, is_done);
       lock.unlock();
-      if (!done && watch) {
-        watch->enter(watcher);
-        is_interrupted = watch->is_interrupted();
-        watcher = watch->leave();
-      }
+      if (!done && watcher && watcher->is_interrupted()) job.is_stopped = true;
     }
-    close(job, is_interrupted);
-    return !is_interrupted;
+    close(job);
   }
 
  private:
@@ -99,7 +149,7 @@ class Pool {
   std::condition_variable opened, left;
   std::vector<Job*> jobs;  // those with vacancies
   std::atomic<bool> has_jobs = false;
-  int threads = 0, busy = 0;
+  int threads = 0;
 
   void open(Job& job) {
     if (!job.vacancies) return;
@@ -107,9 +157,7 @@ class Pool {
     std::fegetenv(&job.rounding);
     job.members.reserve(job.vacancies);
     Lock lock(mutex);
-    // Callers share the threads, but none need wait for another's job to end.
-    for (; threads < std::max<int>(job.vacancies, busy + jobs.size() + 1); ++threads)
-      std::thread(&Pool::serve, this).detach();
+    for (; threads < job.vacancies; ++threads) std::thread(&Pool::serve, this).detach();
     jobs.push_back(&job), has_jobs = true;
     lock.unlock();
     opened.notify_one();
@@ -120,30 +168,25 @@ class Pool {
     has_jobs = !jobs.empty();
   }
 
-  void close(Job& job, bool stops) {
+  void close(Job& job) {
     Lock lock(mutex);
     withdraw(job);
-    struct sigaction ours = {}, previous;
-    if (stops) {
-      job.next = job.pieces, job.is_stopped = true;
-      ours.sa_handler = escape_if_stopped, ours.sa_flags = SA_NODEFER | SA_RESTART;
-      sigaction(stop_signal, &ours, &previous);
-      for (pthread_t member : job.members) pthread_kill(member, stop_signal);
-    }
+    job.next = job.pieces;
+    if (job.is_stopped)
+      for (pthread_t member : job.members) pthread_kill(member, loop_signal);
     left.wait(lock, [&] { return !job.working; });
-    if (stops) sigaction(stop_signal, &previous, nullptr);
   }
 
   Job* join() {
     Lock lock(mutex, std::defer_lock);
-    if (!spin([&] { return has_jobs && lock.try_lock(); })) {
+    if (!spin([&] { return has_jobs && lock.try_lock(); }, true)) {
       lock.lock();
       opened.wait(lock, [&] { return has_jobs.load(); });
     }
     if (jobs.empty()) return nullptr;
     Job* job = *std::min_element(jobs.begin(), jobs.end(), [](Job* a, Job* b) { return a->working < b->working; });
     if (job->next >= job->pieces) return withdraw(*job), opened.notify_one(), nullptr;
-    ++busy, ++job->working, job->members.push_back(pthread_self());
+    ++job->working, job->members.push_back(pthread_self());
     if (!--job->vacancies) withdraw(*job);
     lock.unlock();
     if (has_jobs) opened.notify_one(), opened.notify_one();  // so that the caller pays for waking only one
@@ -153,21 +196,18 @@ class Pool {
   void serve() {
     sigset_t signals;
     sigfillset(&signals);
-    for (int own : {stop_signal, SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&signals, own);
+    for (int own : {loop_signal, SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&signals, own);
     pthread_sigmask(SIG_SETMASK, &signals, nullptr);
     pthread_setname_np(pthread_self(), "cuda.parallel");
-    Escape escape{};
-    own_escape = &escape;
     cpu_set_t cores = {};
     for (;;) {
       Job* job = join();
       if (!job) continue;
       if (!CPU_EQUAL(&cores, &job->cores)) sched_setaffinity(0, sizeof cores, &(cores = job->cores));
       std::fesetenv(&job->rounding);
-      work_until_stopped(*job);
+      work_until_stopped(*job, nullptr);
       Lock lock(mutex, std::defer_lock);
       if (!spin([&] { return lock.try_lock(); })) lock.lock();
-      --busy;
       if (!--job->working) left.notify_all();
     }
   }
@@ -183,19 +223,18 @@ using namespace cccl;
 
 cccl_status cccl_host_run(cccl_loop loop, const void* call, const cccl_stage* stages, int64_t num_stages,
                           int64_t most_threads, const cccl_watch* watch, int* fault) {
-  void* watcher = watch ? watch->leave() : nullptr;
-  const cccl_status status = guarded([&] {
+  return guarded([&] {
     require(loop && stages && fault && most_threads > 0, "a loop needs stages, a thread and a place for its fault");
+    std::optional<Watcher> watcher;
+    if (watch) watcher.emplace(*watch);
     *fault = 0;
     for (int64_t stage = 0; stage < num_stages && !*fault; ++stage) {
-      const auto [tasks, wanted, is_long] = stages[stage];
+      const auto [tasks, wanted] = stages[stage];
       const int threads = std::max<int64_t>(std::min({tasks, wanted, most_threads}), 1);
-      const cccl_watch* own_watch = is_long ? watch : nullptr;
-      Job job{loop, call, stage, tasks, threads > 1 ? std::min<int64_t>(tasks, 8 * threads) : 1, threads - !own_watch};
-      if (!pool->run(job, own_watch, watcher)) throw Error(CCCL_INTERRUPTED, "the call was interrupted");
+      Job job{loop, call, stage, tasks, threads > 1 ? std::min<int64_t>(tasks, 8 * threads) : 1, threads - 1};
+      pool->run(job, watcher ? &*watcher : nullptr);
+      if (job.is_stopped) throw Error(CCCL_INTERRUPTED, "the call was interrupted");
       *fault = job.fault;
     }
   });
-  if (watch) watch->enter(watcher);
-  return status;
 }

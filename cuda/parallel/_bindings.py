@@ -87,7 +87,7 @@ class Call(ctypes.Structure):
 
 
 class Stage(ctypes.Structure):
-    _fields_ = (("tasks", c_int64), ("threads", c_int64), ("is_long", c_int64))
+    _fields_ = (("tasks", c_int64), ("threads", c_int64))
 
 
 class Watch(ctypes.Structure):

@@ -34,7 +34,24 @@ Entry = tuple[Any, bytes]  # JSON-ready facts, and code
 # One build at a time, as Numba requires. A fork waits for it, or the child would inherit a half-built state.
 # A build logs, so the fork must not hold logging's lock meanwhile: the handler that is registered last runs first.
 building = threading.RLock()
-os.register_at_fork(before=building.acquire, after_in_parent=building.release, after_in_child=building._at_fork_reinit)  # type: ignore[attr-defined]
+_held_for_fork: list[Any] = []
+
+
+def _before_fork() -> None:
+    """Another thread may be compiling with Numba itself, too."""
+    building.acquire()
+    numba_lock = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
+    _held_for_fork[:] = filter(None, (building, numba_lock))
+    if numba_lock:
+        numba_lock.acquire()
+
+
+def _after_fork() -> None:
+    for lock in _held_for_fork[::-1]:
+        lock.release()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
 
 
 def folder() -> Path:

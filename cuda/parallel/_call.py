@@ -10,12 +10,12 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from . import _gpu, _inference
+from . import _gpu, _inference, _promotion
 from . import _types as types
 from ._kernel import Port
 from ._layout import Axis, Shape, View
 from ._libraries import NO_LIBRARY, NUMPY, Library
-from ._nodes import Description, Exact, Fixed, Group, Node, Number
+from ._nodes import Description, Exact, Fixed, Group, Node, Number, stored_type
 from ._options import integer
 from ._storage import HOST, Array
 from ._types import Compound, Scalar, Type
@@ -152,24 +152,35 @@ class Call:
             shape, order = node.shape or (), None
         return View(self, shape, order or range(len(shape)), shape, flipped)
 
+    @cached_property
+    def has_32_bits(self) -> bool:
+        """Whether new results are no wider, as JAX's are without x64."""
+        is_wide = (array.library.has_32_bits and types.alignment(array.stored) == 8 for array in self.arrays)
+        return self.library.has_32_bits and not any(is_wide)
+
     def output(self, out: Node | None, shape: Shape, computed: Type, stored: Type | None = None) -> Node:
         """Where values of type `computed` go: to `out`, or to new arrays, of type `stored` if that is given."""
         types.check_value(computed, "the result")
         if out is None:
-            stored = types.strong(stored or computed)
-            if self.library.has_32_bits and not any(self._is_wide(array) for array in self.arrays):
-                stored = types.within_32_bits(stored)
-            out, build = self._allocate(shape, stored)
+            stored = narrow = types.strong(stored or computed)
+            if self.has_32_bits:
+                narrow = types.within_32_bits(stored, is_unsigned=self.arrays[0].stored == types.SCALARS["uint32"])
+            out, build = self._allocate(shape, narrow)
             self.builders.append(build)
+            out = out if narrow == stored else Exact(self, out.name, out)
         out.receive(computed)
         return out
 
-    def _is_wide(self, array: Array) -> bool:
-        return array.library.has_32_bits and types.alignment(array.stored) == 8
+    def dtype(self, like: Type, dtype: Any, out: Node | None) -> Type:
+        """The user's `dtype=`, for values like these."""
+        stored = _promotion.spread(like, stored_type("dtype", dtype))
+        if self.has_32_bits and not out and types.alignment(stored) == 8:
+            raise TypeError(f"dtype is {stored}, which JAX would cut to 32 bits: set jax_enable_x64")
+        return stored
 
     def index_output(self, out: Node | None, shape: Shape, largest: int, in_segments: bool = False) -> Node:
         """For indices or counts of up to `largest`. Those within segments may be -1, and are mostly far smaller."""
-        out = self.output(out, shape, types.INT64)
+        out = self.output(out, shape, types.INT64, types.SCALARS["int32"] if self.has_32_bits else None)
         return Exact(self, out.name, out) if in_segments else self._check_room(out, largest)
 
     def count_output(self, out: Node | None, shape: Shape, largest: int) -> Node:

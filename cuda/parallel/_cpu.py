@@ -102,13 +102,10 @@ class Schedule:
 
     def __init__(self, program: Program, stages: list[Stage]) -> None:
         self.loop, weight = program.run, 16 if program.has_loops else 1
-        rows = [
-            (tasks, min(weight * items // ITEMS_A_THREAD, tasks), program.has_loops or items + most > ITEMS_A_MOMENT)
-            for tasks, items, most in stages
-        ]
-        self.stages = (_bindings.Stage * len(rows))(*(_bindings.Stage(*row) for row in rows))
-        self.is_shared, self.is_long = any(row[1] > 1 for row in rows), any(row[2] for row in rows)
-        self.is_direct, self.tasks = len(rows) == 1 and not (self.is_shared or self.is_long), rows[0][0]
+        rows = [_bindings.Stage(tasks, min(weight * items // ITEMS_A_THREAD, tasks)) for tasks, items, _ in stages]
+        self.stages, self.is_shared = (_bindings.Stage * len(rows))(*rows), any(row.threads > 1 for row in rows)
+        self.is_long = program.has_loops or any(stage.items + stage.most_work > ITEMS_A_MOMENT for stage in stages)
+        self.is_one_call, self.tasks = len(rows) == 1 and not (self.is_shared or self.is_long), rows[0].tasks
 
     def run(self, packed: bytes, is_serial: bool) -> int:
         """Returns the status of a task that failed, or 0."""

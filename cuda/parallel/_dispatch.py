@@ -79,10 +79,10 @@ class Dispatcher:
             if prepared.look_ups % 32 == 0:
                 self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), key[1:]).write())
             prepared.look_ups += 1
-        if prepared.noted_writes:
-            for slot, note_writes in prepared.noted_writes.items():
-                note_writes((values[slot].owner,))
-        return prepared.run(values, stream, out)
+        result = prepared.run(values, stream, out)
+        for slot, note_writes in prepared.noted_writes.items():
+            note_writes((values[slot].owner,))
+        return result
 
     def _add_shortcut(self, shortcut: Callable[[Any, Any], Any] | None) -> None:
         if shortcut:
@@ -103,15 +103,17 @@ def shortcut({parameters}):
         sized = None
     if not sized:
         return fallback({parameters})
-    {note_writes}
     if sized.is_direct and stream is None and not faults:
         handle = {stream}
         try:
             if not launch(pack(sized.head, handle, 0, 0, {packed}, tail)):
+                {note_writes}
                 return {result}
         except PackingError:
             pass  # a failure launches nothing, and `run` will explain it
-    return sized.run([{values}], stream, out)
+    result = sized.run([{values}], stream, out)
+    {note_writes}
+    return result
 """
 _NEW_SCRATCH = "address(scratch := sized.allocate_scratch(handle)) if sized.allocate_scratch else {}"
 
@@ -130,7 +132,7 @@ class _Shortcut:
         self.guards = [f"options[{i}] is {self.constant(option)}" for i, option in enumerate(options)]
         self.guards.append("(num_items is None or type(num_items) is int)")
         self.array_guards: list[str] = []
-        self.writes: list[str] = []
+        self.writes: dict[Any, str] = {}  # the arrays to tell each library of
         self.values = [] if descriptions[0] else [str(UNUSED_SCRATCH)]
         self.slot, self.lengths, self.is_possible = len(self.values), 0, True
         self.names = [f"a{i}" for i in range(len(arguments))]
@@ -187,7 +189,7 @@ class _Shortcut:
         self.array_guards += [same_type, shape, facts, f"not ({address} := {address_of}) & {node.align - 1}"]
         self.values.append(address)
         if self.slot in self.prepared.noted_writes:
-            self.writes.append(f"{self.constant(node.library.note_writes)}(({x},))")
+            self.writes[node.library.note_writes] = self.writes.get(node.library.note_writes, "") + f"{x}, "
         self.slot += 1
 
     def write(self) -> Callable[[Any, Any], Any] | None:
@@ -207,6 +209,7 @@ class _Shortcut:
                 known[shape, num_items] = sized
             return sized
 
+        note_writes = "; ".join(f"{self.constant(note)}(({arrays}))" for note, arrays in self.writes.items())
         scope = self.constants | {"known": known, "resize": resize, "faults": _faults.slots, "__name__": __name__}
         scope |= {name: getattr(prepared, name) for name in ("launch", "pack", "tail", "device", "address")}
         scope |= {"__builtins__": builtins, "modules": modules}
@@ -218,7 +221,7 @@ class _Shortcut:
         source = _TEMPLATE.format(
             parameters=", ".join(["stream, out, num_items, options", *self.names]),
             guards=" and ".join(self.guards + self.array_guards),
-            note_writes="; ".join(self.writes),
+            note_writes=note_writes,
             stream=prepared.library.stream_source,
             packed=", ".join(packed),
             values=", ".join(self.values),

@@ -51,6 +51,10 @@ os.register_at_fork(after_in_child=slots.clear)  # a child cannot read mapped me
 
 def _new_slot(device: int) -> Slot:
     with _lock:
+        if not _unused:  # take back those of threads that have ended, before asking for more
+            ended = [slot for slot in slots if not (slot.thread.is_alive() or slot.word.value)]
+            _unused.extend(slot.address for slot in reversed(ended))
+            slots[:] = [slot for slot in slots if slot.address not in _unused]
         if not _unused:
             page = ctypes.c_void_p()
             _bindings.check(_bindings.get_bindings().cccl_allocate_faults(device, SLOTS_A_PAGE, page))

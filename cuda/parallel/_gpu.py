@@ -161,7 +161,9 @@ def _before_fork() -> None:
             thread.join()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_cache.building.release)  # _cache resets the child's lock
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_cache.building.release, after_in_child=_cache.building.release
+)
 
 
 @cache

@@ -87,8 +87,9 @@ class Prepared:
         self.flat = kernel.any_length and self.length > 1 and sizes.num_items > 1 and not (call.kept or call.shifts)
         self._set_up(call)
         self._set_sizes(sizes, 0)
-        written = [array for array in self.arrays.values() if array.written and not self.only_measures]
-        self.noted_writes = {array.slot: array.library.note_writes for array in written if array.library.note_writes}
+        written = [array for array in self.arrays.values() if array.written or array is temp]
+        notes = {array.slot: array.library.note_writes for array in written if array.library.note_writes}
+        self.noted_writes = {} if self.only_measures else notes
 
     def _set_sizes(self, sizes: Sizes, growth: int) -> None:
         self.nbytes = nbytes = self._measure(sizes)
@@ -197,7 +198,7 @@ class OnHost(Prepared):
             packed = self.pack(self.head, 0, 0, 0, *checked, self.tail)
         except struct.error:
             raise self._overflow() from None
-        if self.schedule.is_direct:
+        if self.schedule.is_one_call:
             status = self.launch(packed, 0, 0, self.schedule.tasks)
         else:
             is_serial = self.kernel.compacts and any(
@@ -281,7 +282,6 @@ class OnGpu(Prepared):
             check(get_bindings().cccl_stream_wait(device, other, stream))
         if self.waits:
             check(get_bindings().cccl_stream_synchronize(device, stream))
-        if self.debug:
             _faults.poll()
 
 

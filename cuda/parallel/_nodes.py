@@ -160,7 +160,9 @@ class Group(Node):
     def __init__(self, call: Call, name: str, form: str, names: tuple[str, ...], tag: Any, *children: Description):
         super().__init__(call, name)
         if isinstance(cls := tag, type):
-            call.classes[tag := types.NamedClass.of(cls)] = cls
+            tag = types.NamedClass.of(cls)
+            while call.classes.setdefault(tag, cls) is not cls:
+                tag = tag._replace(number=tag.number + 1)
         self.form, self.names, self.tag = form, names, tag
         was_capturing = call.capturing
         call.capturing |= form in types.CALLABLES
@@ -318,18 +320,9 @@ class StoreMap(Output, Wrapper):
         self.inner.store(g, index, g.call(self.children[1].load(g, index), value))
 
 
-class Exact(Output, Wrapper):
-    """An output for integers, where one that it cannot hold is a fault."""
+class Passing(Wrapper):
+    """Has its child's types, to read or to write."""
 
-    def store(self, g: Emitter, index: Value, value: Value) -> None:
-        least, most = types.whole_numbers(held := self.inner.declared or types.INT64)
-        if held != types.INT64:
-            message = f"an index or a count does not fit its {held} output: use a wider, signed integer type"
-            g.check((value >= least) & (value <= most), OverflowError, message)
-        self.inner.store(g, index, value)
-
-
-class Flip(Wrapper):
     @property
     def declared(self) -> Type | None:
         return self.inner.declared
@@ -340,13 +333,27 @@ class Flip(Wrapper):
     def receive(self, type_: Type) -> None:
         self.inner.receive(type_)
 
+    def store(self, g: Emitter, index: Value, value: Value) -> None:
+        self.inner.store(g, index, value)
+
+
+class Exact(Passing):
+    """An output where an integer that it cannot hold is a fault."""
+
+    def store(self, g: Emitter, index: Value, value: Value) -> None:
+        for number, held in zip(g.scalars(value), types.scalars(self.declared), strict=True):
+            if held and g.type_of(number).kind in "iu" and types.strong(g.type_of(number)) != held:
+                least, most = types.whole_numbers(held)
+                message = f"a result does not fit its {held} output: use a wider one, or in JAX set jax_enable_x64"
+                g.check((number >= least) & (number <= most), OverflowError, message)
+        self.inner.store(g, index, value)
+
+
+class Flip(Passing):
     def fit(self, view: View) -> Any:
         if self.shape is None:
             raise ValueError(f"{self.name} reverses an endless iterator: zip it with an array first")
         return super().fit(view._replace(flipped=not view.flipped))
-
-    def store(self, g: Emitter, index: Value, value: Value) -> None:
-        self.inner.store(g, index, value)
 
 
 class Gather(Wrapper):

@@ -15,12 +15,13 @@ def frozen(option: Any) -> Any:
     if isinstance(option, IMMUTABLE) or type(option).__name__ == "dtype":  # PyTorch's
         return option
     if isinstance(option, tuple):
-        return tuple(map(frozen, option))
+        parts = tuple(map(frozen, option))
+        return option if type(option) is tuple and all(map(operator.is_, parts, option)) else parts
     if getattr(option, "shape", None) in ((), (1,)) and hasattr(option, "item"):
         return option.item()
     if hasattr(option, "__index__") and not hasattr(option, "shape"):
         return operator.index(option)
-    raise TypeError(f"{option!r} is not a valid option: expected a number, a tuple or a dtype")
+    raise TypeError(f"{option!r} is not a valid option: expected a number, a dtype, or a tuple in place of a list")
 
 
 def _kinds(option: Any) -> Any:

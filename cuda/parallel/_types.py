@@ -54,6 +54,7 @@ class NamedClass(NamedTuple):
     name: str
     fields: tuple[str, ...]
     methods: tuple[str, ...]  # the special methods and the fields that it gives a meaning of its own
+    number: int = 0  # among the classes of one call that agree in all that
 
     @classmethod
     def of(cls, named: Any) -> NamedClass:
@@ -225,9 +226,10 @@ def strong(type_: Type) -> Type:
     return map_scalars(lambda s: SCALARS[f"{s.name}{8 * s.size}"] if s.weak else s._replace(widened_from=""), type_)
 
 
-def within_32_bits(type_: Type) -> Type:
-    halve = lambda s: SCALARS[f"{s.name.rstrip('0123456789')}{4 * s.size}"] if alignment(s) == 8 else s
-    return map_scalars(halve, type_)
+def within_32_bits(type_: Type, is_unsigned: bool = False) -> Type:
+    """`is_unsigned` makes uint32 of int64 too, as arithmetic on uint32 stays in JAX."""
+    halves = {"int64": "uint32" if is_unsigned else "int32", "uint64": "uint32", "float64": "float32"}
+    return map_scalars(lambda s: SCALARS[(halves | {"complex128": "complex64"}).get(s.name, s.name)], type_)
 
 
 @lru_cache(256)
@@ -283,4 +285,9 @@ def from_json(data: Any) -> Type:
     if isinstance(data, str):
         return {scalar.name: scalar for scalar in (WEAK_INT, WEAK_FLOAT, WEAK_COMPLEX)}.get(data) or SCALARS[data]
     form, fields, names, tag = data
-    return Compound(form, tuple(map(from_json, fields)), tuple(names), tag and NamedClass(tag[0], *map(tuple, tag[1:])))
+    return Compound(
+        form,
+        tuple(map(from_json, fields)),
+        tuple(names),
+        tag and NamedClass(tag[0], tuple(tag[1]), tuple(tag[2]), tag[3]),
+    )

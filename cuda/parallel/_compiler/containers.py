@@ -13,7 +13,7 @@ from numba.core import types as nb
 
 from .. import _types as types
 from . import integers, objects
-from .numba_types import WEAK, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
+from .numba_types import WEAK, WIDE, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
 
 if TYPE_CHECKING:
     from .emitter import Emitter, Value
@@ -228,13 +228,13 @@ def getitem(g: Emitter, base: Value, index: Value) -> Value:
 
 
 def has_own_attributes(numba_type: Any) -> bool:
-    return isinstance(numba_type, nb.Module | nb.BaseTuple | nb.Array | nb.IntegerLiteral | Fixed)
+    return isinstance(numba_type, nb.Module | nb.BaseTuple | nb.Array | nb.IntegerLiteral | Fixed) or numba_type == WIDE
 
 
 def attribute(g: Emitter, base: Value, name: str) -> Value:
     if isinstance(base.type, nb.Module) and hasattr(base.type.pymod, name):
         return g.constant(getattr(base.type.pymod, name))
-    if isinstance(base.type, nb.IntegerLiteral) and name in ("real", "imag"):
+    if isinstance(base.type, nb.Integer) and name in ("real", "imag"):
         return base if name == "real" else g.constant(0)
     if form_of(base.type) == "members":
         return base.type.tag.attribute(g, base, name)  # type: ignore[no-any-return]

@@ -92,6 +92,8 @@ class CpuTarget(Target):
         imports = [s.name for s in (*module.functions, *module.global_variables) if s.is_declaration]
         if any(name.startswith("NRT_Mem") for name in imports):
             raise CompileError(NO_ALLOCATION)
+        if "numba_gil_ensure" in imports:
+            raise CompileError("an operator cannot print, or call into Python: return what you want to see")
         imports = [name for name in imports if not name.startswith("llvm.")]
         return Code(machine.emit_object(module), str(module), unit.faults, imports, unit.has_loops)
 

@@ -174,8 +174,8 @@ class Emitter:
 
         def emit() -> Any:
             assert self.unit
-            takes_array = any(isinstance(argument, nb.Array) for argument in strong)
-            self.unit.has_loops |= takes_array and function not in (len, operator.getitem)
+            may_loop = any(isinstance(argument, nb.Array | nb.RangeType) for argument in strong)
+            self.unit.has_loops |= may_loop and function not in (len, operator.getitem)
             cast = [self.cast(argument, to).llvm for argument, to in zip(arguments, signature.args, strict=True)]
             return self.context.get_function(function_type, signature)(self.builder, cast)
 

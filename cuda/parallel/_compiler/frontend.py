@@ -17,7 +17,7 @@ from numba.core import types as nb
 from .. import _promotion
 from .. import _types as types
 from .._errors import CompileError
-from . import containers, rules
+from . import containers, integers, rules
 from .emitter import Emitter, Value
 from .numba_types import Unsupported, from_numba, show, strengthen, unify
 from .rewriting import Captured, rewrite
@@ -178,6 +178,8 @@ def _as_declared(g: Emitter, value: Value, declared: Any) -> Value:
     own, wanted = from_numba(value.type), from_numba(declared)
     if not all(isinstance(leaf, types.Scalar) for type_ in (own, wanted) for leaf in types.scalars(type_)):
         return value
+    if isinstance(own, types.Scalar) and own.kind == "f" and wanted.kind in "iu":
+        return integers.from_float(g, value, wanted)
     return g.convert(value, _promotion.spread(own, wanted))
 
 

@@ -1,7 +1,8 @@
 """Integer arithmetic inside an operator: exact while it fits 64 bits, signed or not, and wrapping past them.
 
-Most of it is int64, and that of uint64 is NumPy's. What may need the 64th bit has one of two types of our own: NATURAL
-cannot be negative, and WIDE holds any number from -2**63 to 2**64 - 1. LLVM drops the bits that nothing reads.
+Most of it is int64, and that of uint64 is NumPy's. Three types are our own. COUNT is an int64 that is not negative, so
+a uint64 that meets it stays one. NATURAL is not negative either, but may need the 64th bit. WIDE holds any number from
+-2**63 to 2**64 - 1, in 128 bits of which LLVM drops those that nothing reads.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from .. import _promotion
 from .. import _types as types
 from .._types import INT64, SCALARS
 from .numba_types import (
+    COUNT,
     NATURAL,
     WEAK,
     WIDE,
@@ -61,16 +63,36 @@ def _result_type(function: Any, operands: list[Any]) -> Any:
     scalars: list[Any] = [*map(scalar_of, operands)]
     common = functools.reduce(_promotion.promote, scalars)
     naturals = [*map(is_natural, operands[:1] if function in SHIFTS else operands)]
+    no_sign = all(naturals) and function not in (operator.sub, operator.neg, operator.invert)
+    no_sign |= function is abs or (function is operator.mod and naturals[1])
+    no_sign |= function is operator.and_ and any(naturals)
     if not any(map(may_pass_int64, operands)):
-        if (function in BITWISE or (function is abs and all(naturals))) and not any(scalar.weak for scalar in scalars):
+        keeps_width = function in BITWISE or (function is abs and all(naturals))
+        if keeps_width and common.size < 8 and not any(scalar.weak for scalar in scalars):
             return to_numba(common)  # exact, so the bitwise or of bytes can stay a byte
         if common != SCALARS["uint32"] or function not in (operator.mul, operator.lshift):
-            return PYTHON_INT if common.weak else nb.int64
+            return PYTHON_INT if common.weak else COUNT if no_sign else nb.int64
     elif nb.uint64 in operands and all(natural or t == PYTHON_INT for natural, t in zip(naturals, operands)):  # noqa: B905
         return nb.uint64
-    if function is abs or (function is operator.mod and naturals[1]) or (function is operator.and_ and any(naturals)):
-        return NATURAL
-    return NATURAL if all(naturals) and function not in (operator.sub, operator.neg, operator.invert) else WIDE
+    return NATURAL if no_sign else WIDE
+
+
+def fold(g: Emitter, function: Any, arguments: list[Value]) -> Value | None:
+    """Literals past 63 bits, which Python leaves to run time if they are long, as `10**40` is."""
+    values: list[Any] = [
+        a.type.value if isinstance(a.type, Huge) else getattr(a.type, "literal_value", None) for a in arguments
+    ]
+    grows = function in (operator.pow, pow, operator.lshift) and len(values) == 2
+    if (
+        None in values
+        or not (grows or function in OPERATIONS)
+        or (function in (*SHIFTS, operator.pow, pow) and not 0 <= values[1] <= 4096)
+    ):
+        return None
+    if function in DIVISIONS and not values[1]:
+        return None
+    result = function(*values)
+    return g.constant(result) if any(abs(number) >= 2**63 for number in (result, *values)) else None
 
 
 def _widened(g: Emitter, arguments: list[Value], to: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """Our types as Numba's: weak numbers, tuples that have a form and names, and compile-time constants."""
 
+import math
 from typing import Any
 
 from numba.core import types as nb
@@ -58,7 +59,7 @@ class Shaped:
 
     def describe(self, fields: tuple[Any, ...], form: str, names: tuple[str, ...], tag: Any) -> None:
         self.fields, self.form, self.names, self.tag = fields, form, names, tag
-        self.name = f"{form}({', '.join(map(str, fields))})"
+        self.name = f"{getattr(tag, 'name', form)}({', '.join(map(str, fields))})"
 
     @property
     def key(self) -> Any:
@@ -110,7 +111,8 @@ MODELS = {
     WeakComplex: nb.Complex,
 }
 FLOAT_MODELS = {WeakFloat: nb.float64, Huge: nb.float64, Widened: nb.float32}
-NATURAL, WIDE = nb.Integer("natural", 64, False), nb.Integer("wide", 128, True)  # see integers.py
+# See integers.py.
+COUNT, NATURAL, WIDE = nb.Integer("count", 64, True), nb.Integer("natural", 64, False), nb.Integer("wide", 128, True)
 WEAK = {types.WEAK_INT: WeakInt(), types.WEAK_FLOAT: WeakFloat(), types.WEAK_COMPLEX: WeakComplex()}
 _WIDENED = {types.loaded(s): Widened(s) for s in types.SCALARS.values() if types.loaded(s) != s}
 _TO_NUMBA = {
@@ -118,7 +120,9 @@ _TO_NUMBA = {
 }
 _TO_NUMBA |= WEAK
 _OF_NUMBA = {numba_type: scalar for scalar, numba_type in _TO_NUMBA.items()}
-_OF_NUMBA |= {NATURAL: types.UINT64, WIDE: types.INT64} | dict.fromkeys(_WIDENED.values(), types.FLOAT32)
+_OF_NUMBA |= {COUNT: types.INT64, NATURAL: types.UINT64, WIDE: types.INT64} | dict.fromkeys(
+    _WIDENED.values(), types.FLOAT32
+)
 _TO_NUMBA |= _WIDENED | {types.WEAK_UINT: NATURAL}
 
 
@@ -183,11 +187,14 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
         if is_integer(a) and is_integer(b):
             return common_integer(a, b)
         is_inexact = any(isinstance(one, Huge) and is_integer(other) for one, other in ((a, b), (b, a)))
+        for one, other in ((a, b), (b, a)):
+            if isinstance(one, Widened) and abs(getattr(other, "literal_value", math.inf)) <= 256:
+                return one  # as in `max(x, 0)`, where 16 bits hold both
         return None if is_inexact else to_numba(_promotion.mix(x, y))
     if isinstance(a, nb.BaseTuple) and isinstance(b, nb.BaseTuple):
         fields = [unify(x, y, fallback) for x, y in zip(a, b, strict=False)]
         forms, names, tags = ({*parts} - {"tuple", (), None} for parts in zip(parts_of(a), parts_of(b), strict=True))
-        if len(a) != len(b) or None in fields or len(names) > 1 or len(tags) > 1:
+        if len(a) != len(b) or None in fields or len(names) > 1 or len({_kind_of(tag) for tag in tags}) > 1:
             return None
         if forms & {"object", "dict", *types.CALLABLES} and parts_of(a) != parts_of(b):
             return None
@@ -197,15 +204,20 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
     return fallback(strengthen(a), strengthen(b))
 
 
+def _kind_of(tag: Any) -> Any:
+    """A class that is defined again, as in a notebook, mixes with the earlier one."""
+    return tag._replace(number=0) if isinstance(tag, types.NamedClass) else tag
+
+
 def is_integer(numba_type: Any) -> bool:
     return isinstance(numba_type, nb.Integer | nb.Boolean)
 
 
 def is_natural(numba_type: Any) -> bool:
     """Whether no number of an integer type is negative."""
-    return bool(
-        numba_type.literal_value >= 0 if isinstance(numba_type, nb.Literal) else not getattr(numba_type, "signed", 0)
-    )
+    if isinstance(numba_type, nb.Literal):
+        return bool(numba_type.literal_value >= 0)
+    return bool(numba_type == COUNT or not getattr(numba_type, "signed", False))
 
 
 def may_pass_int64(numba_type: Any) -> bool:
@@ -216,7 +228,9 @@ def common_integer(a: Any, b: Any) -> Any:
     """`x if keep else -1` must not wrap, whatever type x has. A Python integer is checked when it becomes uint64."""
     if not (may_pass_int64(a) or may_pass_int64(b)):
         common = _promotion.promote(scalar_of(a), scalar_of(b))  # type: ignore[arg-type]
-        return to_numba(common if common.weak or (_holds(common, a) and _holds(common, b)) else types.INT64)
+        if common.weak or (common.size < 8 and _holds(common, a) and _holds(common, b)):
+            return to_numba(common)
+        return COUNT if is_natural(a) and is_natural(b) else nb.int64
     if nb.uint64 in (a, b) and all(is_natural(side) or isinstance(side, WeakInt) for side in (a, b)):
         return nb.uint64
     return NATURAL if is_natural(a) and is_natural(b) else WIDE

@@ -15,7 +15,7 @@ from .. import _types as types
 from .._types import SCALARS, Scalar
 from . import functions, integers
 from .integers import COMPARISONS
-from .numba_types import WEAK, Huge, Widened, is_integer, may_pass_int64, scalar_of, to_numba
+from .numba_types import WEAK, Huge, Unsupported, Widened, is_integer, may_pass_int64, scalar_of, to_numba
 
 if TYPE_CHECKING:
     from .emitter import Emitter, Value
@@ -26,11 +26,15 @@ KEEP_THE_BITS = (abs, operator.neg, operator.pos)  # but for the sign
 
 def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     scalars: list[Any] = [scalar_of(argument.type) for argument in arguments]
+    if function is range and all(is_integer(argument.type) for argument in arguments):
+        return g.native(range, *(g.convert(argument, types.INT64) for argument in arguments))
     if not scalars or function in (range, slice):
         return g.native(function, *arguments)
     if isinstance(function, nb.NumberClass):
         return _convert(g, function, *arguments)
     exact = [is_integer(argument.type) or isinstance(argument.type, Huge) for argument in arguments]
+    if all(exact) and (result := integers.fold(g, function, arguments)) is not None:
+        return result
     is_huge = all(exact) and any(isinstance(argument.type, Huge) for argument in arguments)
     if is_huge and (result := integers.with_huge(g, function, arguments)) is not None:
         return result
@@ -44,6 +48,8 @@ def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
         return integers.to_python_int(g, arguments[0])
     if function is round and len(arguments) == 1 and common.kind == "f":
         return g.call(functions.nearest_integer, *arguments)
+    if function is pow and len(arguments) != 2:
+        raise Unsupported("`pow` takes no modulus here")
     if function in (operator.pow, pow) and (power := _literal_power(g, arguments, common)) is not None:
         return power
     if function is math.log and len(arguments) == 2:
@@ -62,7 +68,9 @@ def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
 def _convert(g: Emitter, cls: Any, *arguments: Value) -> Value:
     """`np.float32(x)` and the like."""
     to, source = scalar_of(cls.instance_type), scalar_of(arguments[0].type)
-    if len(arguments) > 1 or not (to and source) or source.kind == "c":
+    if to and source and source.kind == "c" != to.kind:
+        raise Unsupported(f"a complex number cannot become {to}: take its .real")
+    if len(arguments) > 1 or not (to and source):
         return g.native(cls, *arguments)
     return (
         integers.from_float(g, arguments[0], to)
@@ -85,7 +93,7 @@ def _compare(g: Emitter, function: Any, arguments: list[Value], common: Scalar) 
 
 def _literal_power(g: Emitter, arguments: list[Value], common: Scalar) -> Value | None:
     exponent = getattr(arguments[-1].type, "literal_value", 0)
-    if exponent in range(2, 9) and len(arguments) == 2:
+    if exponent in range(2, 9):
         return functools.reduce(operator.mul, [arguments[0]] * exponent)
     return g.call(pow, arguments[0], float(exponent)) if exponent < 0 and common == types.WEAK_INT else None
 
@@ -105,7 +113,7 @@ def _retyped(g: Emitter, function: Any, result: Value, common: Scalar) -> Value:
     if isinstance(result.type, nb.BaseTuple):
         return g.compound([_retyped(g, function, field, common) for field in g.fields(result)])
     returned = scalar_of(result.type)
-    if returned is None or returned.kind == "b" or may_pass_int64(result.type):
+    if returned is None or returned.kind == "b" or may_pass_int64(result.type) or isinstance(result.type, Widened):
         return result
     if common.weak or (common.kind in "biu" and returned.kind in "fc"):
         return g.cast(result, next(WEAK[weak] for weak in WEAK if weak.kind == returned.kind.replace("u", "i")))

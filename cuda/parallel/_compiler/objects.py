@@ -36,7 +36,7 @@ def check_sequence(numba_type: Any, method: str = "__iter__") -> None:
 def construct(g: Emitter, cls: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     """The fields of `cls` are the named tuple's defaults."""
     refuse_methods(cls.type, "__new__", "__init__")
-    name, fields, _ = tag = cls.type.tag
+    name, fields, *_ = tag = cls.type.tag
     try:
         plain = collections.namedtuple("plain", fields, rename=True, defaults=g.fields(cls))  # type: ignore[misc]
         return g.compound(plain(*arguments, **keywords), "named", fields, tag)
@@ -60,7 +60,7 @@ def is_identical(g: Emitter, a: Value, b: Value) -> Value:
     if all(bools):
         return a.equals(b)
     if not (any(bools) or any(isinstance(constant, enum.Enum) for constant in constants)):
-        raise Unsupported("`is` can test only for None, True, False and the members of an Enum: use ==")
+        raise Unsupported("`is` can test only for None, True, False and the members of a plain Enum: use ==")
     return g.cast(g.constant(not any(bools) and constants[0] is constants[1]), nb.boolean)
 
 

@@ -55,6 +55,7 @@ def applies(function_type: Any, argument_types: Any, has_keywords: bool) -> bool
     callee = _callee(function_type)
     if callee in IDENTITY:
         return not any(isinstance(argument, nb.Optional) for argument in argument_types)
+    argument_types = [argument.type if isinstance(argument, nb.Optional) else argument for argument in argument_types]
     if any(isinstance(argument, nb.Array) for argument in argument_types):
         return any(form_of(argument) == "array" for argument in argument_types)
     if callee is float or callee in COMPARISONS:
@@ -91,6 +92,7 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
         return g.target.frontend.call_internal(g, function, arguments)
     if keywords:
         raise Unsupported(f"{function.__name__} takes no keyword arguments here")
+    arguments = [g.cast(a, a.type.type) if isinstance(a.type, nb.Optional) else a for a in arguments]
     if function in ELEMENTWISE:
         name = function.__name__.rstrip("_")
         methods = [f"__{method}__" for method in (name, f"r{name}", f"i{name}", MIRRORED.get(name))]
@@ -109,6 +111,8 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
     forms = {form_of(argument.type) for argument in arguments}
     if ("array" in forms and function in ELEMENTWISE) or (isinstance(function, np.ufunc) and forms != {None}):
         return containers.elementwise(g, function, arguments)
+    if function is operator.add and forms <= {"tuple", "named"}:
+        return g.compound([field for argument in arguments for field in g.fields(argument)])
     if function is np.clip and len(arguments) == 3 and nb.none in (arguments[1].type, arguments[2].type):
         x, low, high = arguments
         return g.call(np.minimum, x, high) if low.type == nb.none else g.call(np.maximum, x, low)

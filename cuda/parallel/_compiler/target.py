@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
+import sys
 import weakref
 import zlib
 from collections.abc import Callable, Iterator
@@ -96,6 +97,8 @@ class Target:
         if type(value) in (float, complex):
             return WEAK[types.WEAK_FLOAT if type(value) is float else types.WEAK_COMPLEX]
         if type(value) is int and not -(2**63) <= value < 2**64:
+            if abs(value) > sys.float_info.max:
+                raise Unsupported("an integer is too large even for a float")
             return numba_types.Huge(value)
         if (home := str(getattr(value, "__module__", "")).partition(".")[0]) in UNCOMPILED:
             name = getattr(value, "__name__", type(value).__name__)

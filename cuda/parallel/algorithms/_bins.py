@@ -35,7 +35,7 @@ def _rounded_edges(bins: int, low: Any, high: Any, half: str) -> np.ndarray[Any,
 
 @np.errstate(over="ignore", invalid="ignore")
 def even_bins(bins: int, low: Any, high: Any, item: Scalar) -> Bins:
-    if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+    if None in (low, high) or not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"the range is [{low}, {high}]: expected two finite numbers, in order")
     # NumPy's choice of types, in which Python's numbers are weak.
     ends = [end if isinstance(end, np.generic) else 0.0 for end in (low, high)]

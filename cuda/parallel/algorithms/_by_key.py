@@ -141,10 +141,10 @@ def _set_up_reduction(
     shape, count = _keyed_items(call, keys, x, num_items)
     compacting.check_can_trim(call, out)
     keys_out, out = compacting.split_output(out, 2)
-    fold = Fold(call, init, x, out, op, map_, finish, dtype)
+    is_counting = call.name == "run_length_encode"  # then the output has no say in the type that is counted in
+    fold = Fold(call, init, x, None if is_counting else out, op, map_, finish, dtype)
     fold.check_init(())
     keys_out = compacting.item_output(call, keys_out, keys, count)
-    is_counting = call.name == "run_length_encode"
     out = call.index_output(out, (count,), count, in_segments=True) if is_counting else fold.output(out, (count,))
     counts = call.count_output(counts, (), count)
     kernel = KeyedReduction(
@@ -256,7 +256,7 @@ def run_length_encode(x: Any, *, out: Any = None, num_items: int | None = None, 
     (array([7, 2, 7]), array([2, 1, 1]))
     """
     result, (count,) = _encode.call(
-        stream, out, num_items, (np.int64, True, False), None, None, x, _ONES, out, None, np.add, None, None
+        stream, out, num_items, (None, True, False), None, None, x, _ONES, out, None, np.add, None, None
     )
     return compacting.trim(result, count, out is None and stream is None)
 
@@ -391,5 +391,5 @@ def run_length_encode_into(d_in: Any, d_values: Any, d_counts: Any, d_count: Any
     (array([7, 2, 0]), array([2, 1, 0]), array([2]))
     """
     return RunLengthEncodePlan(
-        (np.int64, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None)
+        (None, True, False), None, (d_in, _ONES, (d_values, d_counts), d_count), (np.add, None, None)
     )

@@ -13,12 +13,12 @@ from .._builtins import BUILTINS, Builtin
 from .._call import Call
 from .._kernel import ROUNDS, staged
 from .._layout import Shape
-from .._nodes import Fixed, Map, Node, StoreMap, stored_type
+from .._nodes import Fixed, Map, Node, StoreMap
 from .._options import flag
 from .._types import Type
 from . import _fold_loops as loops
 from . import _products as products
-from ._groups import Grouped, broadcasts
+from ._groups import Grouped, arrays_in, broadcasts
 from ._ordering import METHODS
 
 if TYPE_CHECKING:
@@ -151,11 +151,10 @@ def _builtin_of(op: Node, item: Type) -> Builtin | None:
         if cure := _builtins.OPERATOR_OF.get(name := getattr(function, "__name__", "")):
             raise TypeError(f"op is {name}, a function of whole arrays, but must combine two items: use {cure}")
         return None
-    if not isinstance(function, np.ufunc):  # which would make arrays of named tuples
-        name = function.__name__.rstrip("_")  # type: ignore[union-attr]
-        types.refuse_own_methods(item, *((f"__{name}__", f"__{name[1:]}__") if builtin.is_by_field else METHODS))
     if not builtin.is_by_field and types.array_shape(item):
-        raise TypeError(f"{name} of sub-arrays is ambiguous: use np.{builtin.function.__name__}")
+        raise TypeError(
+            f"{getattr(function, '__name__', '')} of sub-arrays is ambiguous: use np.{builtin.function.__name__}"
+        )
     return builtin
 
 
@@ -190,30 +189,39 @@ class Fold:
         if init:
             types.check_value(init.type, init.name)
 
-        self.stored = None if dtype is None else _promotion.spread(item, stored_type("dtype", dtype))
+        self.stored = None if dtype is None else call.dtype(item, dtype, out or finish)
         if self.builtin and self.builtin.is_logical:
-            self.value = types.map_scalars(lambda _: types.BOOL, item)
+            self.total = types.map_scalars(lambda _: types.BOOL, item)
         elif self.stored:
-            self.value = types.strong(types.loaded(self.stored))
-            _promotion.check_matches(self.value, self._returns(self.value), "the operator's result")
-            for given in (item, self._returns(self.value), *([_promotion.spread(item, init.type)] if init else [])):
-                _promotion.check_storable(given, self.value, "dtype")
+            self.total = types.strong(types.loaded(self.stored))
+            _promotion.check_matches(self.total, self._returns(self.total), "the operator's result")
+            for given in (item, self._returns(self.total), *([_promotion.spread(item, init.type)] if init else [])):
+                _promotion.check_storable(given, self.total, "dtype")
         else:
             declared = out.declared if out and not finish else None
             _promotion.check_matches(item, declared, "the output")
-            self.value = _promotion.accumulator(item, init and init.type, declared, self._returns, self.builtin)
-        types.check_value(self.value, "the accumulator")
+            self.total = _promotion.accumulator(item, init and init.type, declared, self._returns, self.builtin)
+            is_narrow = all(types.alignment(array.stored) < 8 for array in arrays_in(self.source))
+            if call.has_32_bits and self.builtin and is_narrow and not (out or finish):
+                self.total = types.within_32_bits(self.total)  # as JAX's own reductions have it
+        types.check_value(self.total, "the accumulator")
+        if self.builtin and not isinstance(op.type.value, np.ufunc):  # which would make arrays of named tuples
+            name = self.builtin.function.__name__.rstrip("_")
+            for type_ in (item, self.total):
+                types.refuse_own_methods(
+                    type_, *((f"__{name}__", f"__i{name}__") if self.builtin.is_by_field else METHODS)
+                )
         is_exact = self.builtin and self.builtin.identity_is_extreme
-        self.mode = ROUNDS * (not is_exact and any(scalar.kind in "fc" for scalar in types.scalars(self.value)))
-        self.held = (
-            products.wide_type(self.value) if self.builtin is BUILTINS[np.multiply] and self.mode else self.value
+        self.mode = ROUNDS * (not is_exact and any(scalar.kind in "fc" for scalar in types.scalars(self.total)))
+        self.value = (
+            products.wide_type(self.total) if self.builtin is BUILTINS[np.multiply] and self.mode else self.total
         )
-        types.check_value(self.held, "a product of floats, with an exponent for each number,")
-        self.extremes = self.value
+        types.check_value(self.value, "a product of floats, with an exponent for each number,")
+        self.extremes = self.total
         if out and not finish and self.builtin and self.builtin.identity_is_extreme:
-            self.extremes = _promotion.fieldwise(_narrower, self.value, out.declared, out.name)
+            self.extremes = _promotion.fieldwise(_narrower, self.total, out.declared, out.name)
         if init:
-            init.narrow(self.value)
+            init.narrow(self.total)
 
     def _returns(self, value: Type) -> Type:
         if self.builtin:
@@ -230,13 +238,13 @@ class Fold:
 
     def commutes(self, commutative: Any) -> bool:
         """Of equal tuples the first must win, since they may differ in the sign of a zero or in a NaN."""
-        is_whole = self.builtin and _applying(self.builtin, self.value) is _whole
+        is_whole = self.builtin and _applying(self.builtin, self.total) is _whole
         return flag("commutative", commutative) or bool(self.builtin and not is_whole)
 
     def output(self, out: Node | None, shape: Shape) -> Node:
         if self.finish is None:
-            return self.call.output(out, shape, self.value, self.stored)
-        out = self.call.output(out, shape, self.call.returned(self.finish, self.value))
+            return self.call.output(out, shape, self.total, self.stored)
+        out = self.call.output(out, shape, self.call.returned(self.finish, self.total))
         return StoreMap(self.call, out.name, out, self.finish)
 
     def check_init(self, shape: Shape) -> None:
@@ -250,8 +258,8 @@ class Fold:
         """Call it after all outputs exist."""
         sample = self.call.debug and not self.builtin
         return {
-            "value": self.held,
-            "total": self.value,
+            "value": self.value,
+            "total": self.total,
             "checks_signs": not self.stored,
             "op": self.call.bind(self.op),
             "builtin": self.builtin,

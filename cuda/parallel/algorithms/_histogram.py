@@ -209,6 +209,8 @@ def histogram(
     >>> par.histogram(np.array([1, 2, 2, 9, 10]), 3, (1, 10))
     array([3, 0, 2])
     """
+    if getattr(bins, "shape", None) == ():
+        bins = bins.item()
     if isinstance(bins, int | np.integer):
         range = _range_of(x, num_items, stream) if range is None else range
     elif isinstance(bins, list | tuple | np.ndarray):

@@ -10,7 +10,7 @@ from .. import _types as types
 from .._algorithm import Plan, one_call, one_num_items
 from .._call import Call
 from .._kernel import Kernel, Sizes, Stage
-from .._nodes import Node, StarMap, stored_type
+from .._nodes import Node, StarMap
 from .._options import flag
 from ._groups import broadcasts, memory_order
 
@@ -50,7 +50,7 @@ def _setup(
     source = StarMap(call, xs.name, xs, f)
     value, stored = types.strong(source.type), None
     if dtype is not None:
-        stored = _promotion.spread(value, stored_type("dtype", dtype))
+        stored = call.dtype(value, dtype, out)
         _promotion.check_storable(value, stored, "dtype")
         value = types.strong(types.loaded(stored)) if out else value
     if out:

@@ -141,11 +141,10 @@ typedef int (*cccl_loop)(const void* call, int64_t stage, int64_t first, int64_t
 typedef struct {
   int64_t tasks;
   int64_t threads; /* that it has work for */
-  int64_t is_long; /* then a caller with a watch leaves it to the pool */
 } cccl_stage;
 
-/* For a caller that holds a lock, such as Python's, and may be interrupted. It `leave`s the lock for the call. In a long
- * stage it `enter`s it fifty times a second to ask. An interrupt takes the threads out of the loop, by SIGURG. */
+/* For a caller that holds a lock, such as Python's, and may be interrupted. It `leave`s the lock for the call, and
+ * `enter`s it fifty times a second to ask. One thread at a time may have a watch: it takes over SIGURG for the call. */
 typedef struct {
   void* (*leave)(void);
   void (*enter)(void*);
