@@ -165,6 +165,13 @@ def rest_if_any(a, b):
     return kept % b
 
 
+def xorshift(x):
+    state = 88172645463325252
+    for _ in range(3):
+        state = (state * 0x100000001B3 ^ state << 13) + x
+    return state
+
+
 def set_bits(x):
     for i in range(62, 64):
         x |= 1 << i
@@ -200,6 +207,7 @@ def set_bits(x):
         (lambda a, b: ((a + b,) + (b,))[0].real / 1, [np.uint64(2**63), np.int64(1)], np.float64(2**63)),  # noqa: RUF005
         (below_three, [np.uint8(4)], np.int64(-6)),
         (rest_if_any, [np.uint64(MOST), np.int64(10)], np.int64(5)),
+        (xorshift, [np.uint64(1)], np.uint64(xorshift(1) % 2**64)),
         (set_bits, [np.uint64(1)], np.uint64(2**63 + 2**62 + 1)),
         (lambda x: np.uint32(x * x), [np.uint32(2**32 - 1)], np.uint32(1)),
         (lambda x: np.uint64(x), [np.float64(1e19)], np.uint64(10**19)),

@@ -47,6 +47,6 @@ enum Mode {
 constexpr int end_weight = 4;
 
 // How many short columns a thread takes whole, by the rows that it would have in flight of a long one.
-constexpr int short_columns_a_thread(int rows) { return rows >= 32 ? 8 : rows >= 8 ? 4 : 1; }
+constexpr int short_columns_a_thread(int rows) { return rows >= 32 ? 6 : rows >= 8 ? 4 : 1; }
 
 }  // namespace cccl

@@ -43,7 +43,7 @@ struct WarpTotal {
   CCCL_INLINE void add(Thread& thread, Value value) {
     if constexpr (mode & rounds) {
       const int level = __ffs(~count) - 1;
-      if (level) value = from_lane(join(thread, low_bits(level), value), 0);
+      if (__builtin_expect(level, 0)) value = from_lane(join(thread, low_bits(level), value), 0);
       if (lane_id() == level) held = value;
       ++count;
     } else {
@@ -54,7 +54,7 @@ struct WarpTotal {
 
   // Leaves the whole total as one value.
   CCCL_INLINE Value get(Thread& thread) {
-    if (mode & rounds && count > 1)
+    if (mode & rounds && __builtin_expect(count > 1, 0))
       held = join(thread, count & count - 1, from_lane(held, __ffs(count) - 1)), count = 1;
     return held;
   }

@@ -80,8 +80,9 @@ class Dispatcher:
                 self._add_shortcut(_Shortcut(prepared, options, (temp, init, *arguments), key[1:]).write())
             prepared.look_ups += 1
         result = prepared.run(values, stream, out)
-        for slot, note_writes in prepared.noted_writes.items():
-            note_writes((values[slot].owner,))
+        if prepared.noted_writes:
+            for slot, note_writes in prepared.noted_writes.items():
+                note_writes((values[slot].owner,))
         return result
 
     def _add_shortcut(self, shortcut: Callable[[Any, Any], Any] | None) -> None:

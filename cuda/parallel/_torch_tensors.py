@@ -31,14 +31,14 @@ def _is_making_a_graph() -> bool:
     return bool(torch._C._get_dispatch_mode(proxy) or torch._ops._get_dispatch_mode_pre_dispatch(proxy))
 
 
-def _fault(x: Any) -> str | None:
+def _fault(x: Any, dtype: Any) -> str | None:
     if x.requires_grad and torch.is_grad_enabled():
         return f"needs a gradient, which this call would not record: pass x.detach(), or {_MAKE_OPERATOR}"
     if _is_jit_tracing() or (modes._is_in_torch_dispatch_mode and _is_making_a_graph()):
         return f"is being traced, and the graph would lack this call: {_MAKE_OPERATOR}"
     if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
         return "has a tangent, which this call would not carry forward: pass x.detach()"
-    if x.is_neg() or (x.dtype.is_complex and x.is_conj()):
+    if x.is_neg() or (dtype.is_complex and x.is_conj()):
         return "is a lazily negated or conjugated tensor: pass x.resolve_conj().resolve_neg()"
     return None if x.is_cuda or x.is_cpu else f"is on the device {x.device}: expected the CPU or a CUDA GPU"
 
@@ -57,7 +57,7 @@ class Torch(Library):
     def read(self, x: Any, values: Values) -> Description:
         if _is_compiling():
             return torch.compiler.disable(self.read)(x, values)  # type: ignore[no-any-return]
-        if fault := _fault(x):
+        if fault := _fault(x, dtype := x.dtype):
             return refused, fault
         try:
             strides, address = x.stride(), x.data_ptr()
@@ -66,7 +66,7 @@ class Torch(Library):
         if address < _SURELY_MEMORY and address == x.storage_offset() * x.element_size() and x.numel():
             return refused, f"has no memory: its storage was freed, or it is traced, for which you {_MAKE_OPERATOR}"
         values.append(owned(address, x))
-        return array, self, x.dtype, x.shape, strides, x.get_device(), address & 7
+        return array, self, dtype, x.shape, strides, x.get_device(), address & 7
 
     def guard(self, x: str, node: Any, constant: Callable[[Any], str]) -> tuple[str, str]:
         facts = [f"{x}.is_cpu" if node.device == HOST else f"{x}.get_device() == device"]

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _nodes as nodes
 from . import _storage
-from ._describe import Values, describe
+from ._describe import READERS, Values, describe
 from ._kernel import staged
 from ._nodes import Description
 from ._options import integer
@@ -43,7 +43,7 @@ class Iterator:
             raise ValueError(f"iterators nest at most {MOST_NESTING} deep")
 
     def _describe(self, values: Values) -> Description:
-        return type(self)._node, *[describe(part, values) for part in self._parts]
+        return type(self)._node, *[READERS[type(part)](part, values) for part in self._parts]
 
     @property
     def shape(self) -> tuple[int, ...] | None:

@@ -78,21 +78,19 @@ def _result_type(function: Any, operands: list[Any]) -> Any:
 
 
 def fold(g: Emitter, function: Any, arguments: list[Value]) -> Value | None:
-    """Literals past 63 bits, which Python leaves to run time if they are long, as `10**40` is."""
+    """Constants past 64 bits: long powers such as `10**40`, which Python leaves to run time, and what comes of them.
+
+    Other literals are left alone, since they may be the first values of a loop's variables.
+    """
     values: list[Any] = [
-        a.type.value if isinstance(a.type, Huge) else getattr(a.type, "literal_value", None) for a in arguments
+        getattr(a.type, "value" if isinstance(a.type, Huge) else "literal_value", None) for a in arguments
     ]
-    grows = function in (operator.pow, pow, operator.lshift) and len(values) == 2
-    if (
-        None in values
-        or not (grows or function in OPERATIONS)
-        or (function in (*SHIFTS, operator.pow, pow) and not 0 <= values[1] <= 4096)
-    ):
+    if None in values:
         return None
-    if function in DIVISIONS and not values[1]:
-        return None
-    result = function(*values)
-    return g.constant(result) if any(abs(number) >= 2**63 for number in (result, *values)) else None
+    if function in (operator.pow, pow) and len(values) == 2 and 8 < values[1] <= 4096:
+        return g.constant(power) if abs(power := pow(*values)) >= 2**63 else None
+    is_huge = function in INSTRUCTIONS and any(isinstance(argument.type, Huge) for argument in arguments)
+    return g.constant(function(*values)) if is_huge else None
 
 
 def _widened(g: Emitter, arguments: list[Value], to: Any) -> list[Any]:

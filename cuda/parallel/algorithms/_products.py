@@ -12,14 +12,13 @@ import numpy as np
 
 from .. import _types as types
 from .._kernel import staged
-from .._types import FLOAT32, FLOAT64, SCALARS, Scalar, Type
+from .._types import FLOAT32, FLOAT64, SCALARS, Type
 
 if TYPE_CHECKING:
     from .._compiler.emitter import Emitter, Value
 
 INT32 = SCALARS["int32"]
-# The bits of a float's mantissa, and those of the power of two that our exponent counts: it is of 2**64 for float32.
-FORMATS = {FLOAT32: (23, 6), FLOAT64: (52, 9)}
+UNITS = {FLOAT32: 2.0**64, FLOAT64: 2.0**512}  # the base of the exponent; a mantissa lies within its square root of 1
 MOST_EXPONENT = 2**30 - 1  # it takes half a billion items of the greatest size to get there
 
 
@@ -31,28 +30,21 @@ def _reals(g: Emitter, number: Value) -> list[Value]:
     return g.parts_of_complex(number, scalar) if (scalar := g.type_of(number)).kind == "c" else [number]
 
 
-def _bits_of(real: Scalar) -> Scalar:
-    return SCALARS[f"int{8 * real.size}"]
-
-
-def _scaled(g: Emitter, number: Value, exponent: Value) -> tuple[Value, Value]:
-    """Moves at most one unit from the exponent into the number, and says how much. No branch depends on either."""
-    reals, step = _reals(g, number), g.call(np.clip, exponent, -1, 1)
-    width, unit = FORMATS[real := g.type_of(reals[0])]
-    factor = g.reinterpret(g.convert((step << unit) + (2 << unit) - 1 << width, _bits_of(real)), real)
-    scaled = [part * factor for part in reals]
-    return g.convert(g.call(complex, *scaled), g.type_of(number)) if reals[1:] else scaled[0], step
+def _scaled(g: Emitter, number: Value, up: Value, down: Value) -> Value:
+    reals = _reals(g, number)
+    unit, one = UNITS[real := g.type_of(reals[0])], g.convert(g.constant(1), real)
+    scaled = [part * g.select(up, unit, g.select(down, 1 / unit, one)) for part in reals]
+    return g.convert(g.call(complex, *scaled), g.type_of(number)) if reals[1:] else scaled[0]
 
 
 def _normalized(g: Emitter, number: Value, exponent: Value) -> tuple[Value, Value]:
-    """One unit nearer to 1, if it is half a unit away. Zero, infinity and NaN stay what they are."""
+    """One step nearer to 1. Zero, infinity and NaN stay what they are."""
     if g.type_of(number).kind not in "fc":
         return number, exponent
     size = functools.reduce(lambda a, b: g.call(max, a, b), [g.call(abs, part) for part in _reals(g, number)])
-    width, unit = FORMATS[real := g.type_of(size)]
-    units = (g.reinterpret(size, _bits_of(real)) >> width) + (1 << unit - 1) >> unit  # 2 of which are the bias
-    mantissa, step = _scaled(g, number, g.integer(2) - units)
-    return mantissa, exponent - step
+    root = UNITS[g.type_of(size)] ** 0.5
+    is_small, is_large = size < 1 / root, size >= root
+    return _scaled(g, number, is_small, is_large), g.convert(exponent + is_large - is_small, INT32)
 
 
 def _joined(g: Emitter, plain: Type, pairs: list[tuple[Value, Value]]) -> Value:
@@ -81,9 +73,8 @@ def multiply(g: Emitter, a: Value, b: Value) -> Value:
 def narrow(g: Emitter, wide: Value) -> Value:
     def plain(mantissa: Value, exponent: Value) -> Value:
         """The first step is exact, the second may round, and a third gives infinity or zero."""
-        for _ in range(3 * (g.type_of(mantissa).kind in "fc")):
-            mantissa, step = _scaled(g, mantissa, exponent)
-            exponent -= step
+        for step in range(3 * (g.type_of(mantissa).kind in "fc")):
+            mantissa = _scaled(g, mantissa, exponent > step, exponent < -step)
         return mantissa
 
     numbers = iter([plain(*pair) for pair in _pairs(g, wide)])
