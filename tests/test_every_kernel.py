@@ -9,9 +9,9 @@ import cuda.parallel as par
 N = 21_001
 
 
-@pytest.fixture
-def data(on, rng):
-    items = rng.integers(0, 100, N).astype(np.int32)
+@pytest.fixture(params=["int32", "float32"])
+def data(request, on, rng):
+    items = rng.integers(0, 100, N).astype(request.param)
     offsets = np.sort(np.append(rng.integers(3, N // 2, 3000), N - 2))
     if on.name == "cpu":
         yield items, on(items), offsets
@@ -57,4 +57,4 @@ def test_sorts_and_histograms(on, data):
     for k in (20, 2000):
         assert_equal(par.top_k(x, k, largest=False)[0], ordered[:k])
     for bins in (100, 100_000):
-        assert_equal(par.histogram(x, bins, (0, bins)), np.bincount(items, minlength=bins))
+        assert_equal(par.histogram(x, bins, (0, bins)), np.bincount(items.astype(int), minlength=bins))

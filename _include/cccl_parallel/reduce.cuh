@@ -69,19 +69,22 @@ CCCL_INLINE Value fold_share(Thread& thread, i64 runs, i64 tiles, int warp, int 
   // If the operator commutes, the lanes keep their own totals for several tiles.
   constexpr int most_tiles = !commutative ? 1 : mode & rounds ? 8 : 1 << 30;
   WarpTotal total;
+  Value own{};
+  int taken = 0, lanes = 0;
 #pragma unroll 1
-  while (tile < end) {
-    Value own{};
-    int lanes = 0;
-#pragma unroll 1
-    for (int taken = 0; taken < most_tiles && tile < end; ++taken, tile += commutative ? num_warps : 1) {
-      Value value{};
-      const int holders = fold_tile(thread, tile * tile_runs, min(runs - tile * tile_runs, i64(tile_runs)), value);
-      if (lane_id() < holders) own = taken ? thread.combine(own, value) : value;
-      lanes = max(lanes, holders);
+  for (; tile < end; tile += commutative ? num_warps : 1) {
+    if (__builtin_expect(taken == most_tiles, !commutative)) {
+      total.add(thread, thread.warp_reduce(own, lanes));
+      taken = lanes = 0;
     }
-    total.add(thread, thread.warp_reduce(own, lanes));
+    Value value{};
+    const int holders = fold_tile(thread, tile * tile_runs, min(runs - tile * tile_runs, i64(tile_runs)), value);
+    if (lane_id() < holders) own = taken ? thread.combine(own, value) : value;
+    lanes = max(lanes, holders), ++taken;
   }
+  own = thread.warp_reduce(own, lanes);
+  if (__builtin_expect(!total.count, 1)) return own;
+  total.add(thread, own);
   return total.get(thread);
 }
 

@@ -24,13 +24,16 @@ namespace {
 
 using namespace std::chrono_literals;
 using Lock = std::unique_lock<std::mutex>;
+using Clock = std::chrono::steady_clock;
 
-// Waking a thread takes about this long, so it pays to stay awake for as long. To yield may cost a whole time slice.
+constexpr auto wake_time = 200us;  // of a sleeping thread, on a virtual machine
+
+// It pays to stay awake for as long as waking takes. To yield may cost a whole time slice.
 template <class IsReady>
 bool spin(IsReady is_ready, bool yields = false) {
-  const auto end = std::chrono::steady_clock::now() + 200us;
+  const auto end = Clock::now() + wake_time;
   while (!is_ready()) {
-    if (std::chrono::steady_clock::now() > end) return false;
+    if (Clock::now() > end) return false;
     if (yields) std::this_thread::yield();
   }
   return true;
@@ -42,6 +45,7 @@ struct Job {
   const void* call;
   int64_t stage, tasks, pieces;
   int vacancies;  // for the pool's threads; guarded by its mutex, as `members` is
+  bool may_be_brief;
   std::vector<pthread_t> members = {};
   std::atomic<int> working = 0, fault = 0;
   std::atomic<int64_t> next = 0;
@@ -49,8 +53,8 @@ struct Job {
   cpu_set_t cores = {};  // the caller's, as the rounding is
   std::fenv_t rounding = {};
 
-  void work() {
-    for (int64_t piece; (piece = next++) < pieces;)
+  void work(int64_t most_pieces) {
+    for (int64_t piece; most_pieces-- && (piece = next++) < pieces;)
       if (const int status = loop(call, stage, tasks * piece / pieces, tasks * (piece + 1) / pieces))
         fault = status, next = pieces;
   }
@@ -120,20 +124,33 @@ void on_signal(int) {
   in_loop = own;
 }
 
-void work_until_stopped(Job& job, Watcher* watcher) {
+void work_until_stopped(Job& job, Watcher* watcher, int64_t most_pieces = INT64_MAX) {
   InLoop own{job, watcher};
   if (sigsetjmp(own.exit, 0)) return;
   in_loop = &own;
-  job.work();
+  job.work(most_pieces);
   in_loop = nullptr;
+}
+
+// Works a piece at a time, until one suggests that the rest would outlast the waking of threads.
+bool proves_long(Job& job, Watcher* watcher) {
+  while (job.next < job.pieces && !job.is_stopped) {
+    const auto start = Clock::now();
+    work_until_stopped(job, watcher, 1);
+    if ((Clock::now() - start) * (job.pieces - job.next) > 2 * wake_time) return true;
+  }
+  return false;
 }
 
 class Pool {
  public:
   // No thread is left in the job when it returns.
   void run(Job& job, Watcher* watcher) {
-    open(job);
-    work_until_stopped(job, watcher);
+    if (job.vacancies) {
+      open(job);
+      if (!job.may_be_brief || proves_long(job, watcher)) opened.notify_one();
+    }
+    if (!job.is_stopped) work_until_stopped(job, watcher);
     auto is_done = [&] { return job.is_stopped || !job.working; };
     for (bool done = spin(is_done); !done;) {
       Lock lock(mutex);
@@ -152,15 +169,12 @@ class Pool {
   int threads = 0;
 
   void open(Job& job) {
-    if (!job.vacancies) return;
     sched_getaffinity(0, sizeof job.cores, &job.cores);
     std::fegetenv(&job.rounding);
     job.members.reserve(job.vacancies);
     Lock lock(mutex);
     for (; threads < job.vacancies; ++threads) std::thread(&Pool::serve, this).detach();
     jobs.push_back(&job), has_jobs = true;
-    lock.unlock();
-    opened.notify_one();
   }
 
   void withdraw(Job& job) {
@@ -231,7 +245,9 @@ cccl_status cccl_host_run(cccl_loop loop, const void* call, const cccl_stage* st
     for (int64_t stage = 0; stage < num_stages && !*fault; ++stage) {
       const auto [tasks, wanted] = stages[stage];
       const int threads = std::max<int64_t>(std::min({tasks, wanted, most_threads}), 1);
-      Job job{loop, call, stage, tasks, threads > 1 ? std::min<int64_t>(tasks, 8 * threads) : 1, threads - 1};
+      const int64_t pieces = threads > 1 ? std::min<int64_t>(tasks, 8 * threads) : 1;
+      const bool may_be_brief = wanted < 8 && pieces >= 4 * threads;  // and a piece done alone costs little
+      Job job{loop, call, stage, tasks, pieces, threads - 1, may_be_brief};
       pool->run(job, watcher ? &*watcher : nullptr);
       if (job.is_stopped) throw Error(CCCL_INTERRUPTED, "the call was interrupted");
       *fault = job.fault;
