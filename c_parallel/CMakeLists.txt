@@ -19,6 +19,8 @@ file(CONFIGURE OUTPUT exports.map CONTENT "{ global: cccl_*; local: *; };")
 target_link_options(cccl.c.parallel PRIVATE -Wl,--version-script=${PROJECT_BINARY_DIR}/exports.map)
 
 if(SKBUILD)
+  # cuda.compute has a library of this name, and the loader would give it ours if ours had been loaded first.
+  set_target_properties(cccl.c.parallel PROPERTIES NO_SONAME ON)
   # CUB, Thrust and libcudacxx come from the nvidia-cuda-cccl wheel, a build requirement.
   find_package(Python REQUIRED COMPONENTS Interpreter)
   execute_process(

@@ -1,5 +1,7 @@
 """Awkward arrays go in without a copy, and results come back as Awkward arrays."""
 
+import inspect
+
 import numpy as np
 import pytest
 from conftest import assert_equal
@@ -75,6 +77,10 @@ def test_refusals():
         par.transform(abs, np.arange(2), out=ak.Array([1, 2]))
 
 
+@pytest.mark.skipif(
+    "enable_virtualarray_caching" not in inspect.signature(ak.from_buffers).parameters,
+    reason="this Awkward keeps every buffer",
+)
 def test_a_lazy_buffer_lives_through_the_call():
     form = ak.forms.NumpyForm("float64", form_key="x")
     for n in (1000, 10**7):

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import re
 import struct
 import subprocess
@@ -53,3 +54,9 @@ def test_failures_are_statuses_with_messages(capfd):
         _bindings.check(library.cccl_device_reduce_build(ctypes.c_void_p(), _bindings.Build()))
     assert library.cccl_device_reduce_cleanup(None) == 0
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_library_does_not_answer_for_another_of_its_name():
+    _bindings.get_bindings()
+    with pytest.raises(OSError):
+        ctypes.CDLL("libcccl.c.parallel.so", os.RTLD_NOLOAD)

@@ -123,7 +123,7 @@ def test_torch_compile_runs_a_call_outside_its_graph(x):
     def others(x):
         out = torch.empty_like(x)
         plan = par.transform_into(x, out, abs)
-        plan(x.new_empty(1), -x, out)
+        plan(x.new_empty(1), -x, out, len(par.ReverseIterator(x)))
         return out + running(par.ReverseIterator(x)) + par.histogram(x, [0, 2, 3, 4, 5])
 
     assert torch.compile(others, backend="eager", dynamic=True)(x).tolist() == [6, 10, 13, 15]

@@ -15,6 +15,7 @@ from ._dispatch import Dispatcher
 from ._kernel import Kernel, Sizes
 from ._launch import Prepared
 from ._layout import Axis
+from ._libraries import untraced
 from ._nodes import Description, Group, Node, Number
 from ._options import frozen
 from ._storage import Array
@@ -90,6 +91,7 @@ class Plan:
     setup: Any
     labels: list[str]  # of the arrays and then the functions, in the order that `setup` takes them
 
+    @untraced
     def __init__(
         self, options: tuple[Any, ...], h_init: Any, arrays: tuple[Any, ...], functions: tuple[Any, ...]
     ) -> None:

@@ -7,7 +7,7 @@ import ctypes
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache, partial, wraps
 from typing import Any
 
 import numpy as np
@@ -335,3 +335,15 @@ def stream_handle(stream: Any) -> int:
         if (handle := getattr(stream, attribute, None)) is not None:
             return int(getattr(handle, "value", handle) or 0)
     raise TypeError(f"stream is {stream!r}: expected a library's stream, an object with __cuda_stream__, or its handle")
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps torch.compile out of a function that reads arrays."""
+
+    @wraps(function)
+    def run(*arguments: Any) -> Any:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            return sys.modules["torch"].compiler.disable(function)(*arguments)
+        return function(*arguments)
+
+    return run

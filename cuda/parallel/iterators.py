@@ -8,6 +8,7 @@ from . import _nodes as nodes
 from . import _storage
 from ._describe import READERS, Values, describe
 from ._kernel import staged
+from ._libraries import untraced
 from ._nodes import Description
 from ._options import integer
 from ._promotion import promote
@@ -46,6 +47,7 @@ class Iterator:
         return type(self)._node, *[READERS[type(part)](part, values) for part in self._parts]
 
     @property
+    @untraced
     def shape(self) -> tuple[int, ...] | None:
         """The shape of the arrays that it is made of, or None if it is endless."""
         from ._call import Call
