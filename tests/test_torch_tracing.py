@@ -130,3 +130,39 @@ def test_torch_compile_runs_a_call_outside_its_graph(x):
     torch.compiler.reset()
     with pytest.raises(torch._dynamo.exc.Unsupported):
         torch.compile(running, backend="aot_eager", fullgraph=True)(x)
+
+
+def test_every_algorithm_runs_under_torch_compile(x):
+    def everything(x):
+        keys = (x > 2).int()
+        return [
+            par.argmax(x),
+            par.transform(abs, par.TransformIterator(x, lambda v: v - 3)),
+            par.exclusive_scan(x, max, 0),
+            par.select(x, lambda v: v > 1),
+            *par.partition(x, lambda v: v > 1),
+            *par.reduce_by_key(keys, x, max),
+            par.scan_by_key(keys, x, max),
+            *par.unique_by_key(keys, x),
+            *par.run_length_encode(keys),
+            par.sort(-x),
+            par.argsort(-x),
+            *par.sort_by_key(-keys, x),
+            *par.top_k(x, 2),
+            par.histogram(x, 2, (0, 5)),
+            par.searchsorted(x, x),
+        ]
+
+    torch.compiler.reset()
+    compiled = torch.compile(everything, backend="eager")
+    for items in (x, x + 1):
+        assert [part.tolist() for part in compiled(items)] == [part.tolist() for part in everything(items)]
+
+
+def test_torch_compile_stays_out_of_a_first_call_on_an_iterator(python):
+    program = """
+        import torch
+        compiled = torch.compile(lambda x: par.reduce(par.ReverseIterator(x * 2), max) + 1, backend="eager")
+        print(compiled(torch.arange(4)).item(), len(torch._dynamo.utils.guard_failures))
+    """
+    assert python(program).stdout.split() == ["7", "0"]

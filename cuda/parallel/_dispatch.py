@@ -21,7 +21,7 @@ from . import _types as types
 from ._describe import READERS, describe, describe_init
 from ._kernel import Program
 from ._launch import Prepared
-from ._libraries import LazyArgument
+from ._libraries import LazyArgument, is_in_torch_compile
 from ._nodes import Description, Fixed, Group
 from ._options import frozen, quick_key, thorough_key
 
@@ -45,7 +45,7 @@ class Dispatcher:
     def _look_up(
         self, stream: Any, out: Any, num_items: Any, options: Any, temp: Any, init: Any, *arguments: Any
     ) -> Any:
-        if "torch._dynamo" in modules and modules["torch"].compiler.is_dynamo_compiling():
+        if "torch._dynamo" in modules and is_in_torch_compile():
             eagerly = modules["torch"].compiler.disable(self._look_up)  # nothing that follows can be traced
             return eagerly(stream, out, num_items, options, temp, init, *arguments)
         values: list[Any] = [UNUSED_SCRATCH] if temp is None else []

@@ -7,9 +7,11 @@ import numpy as np
 from ._call import Call
 from ._describe import describe
 from ._device_array import DeviceArray
+from ._libraries import untraced
 from ._storage import HOST
 
 
+@untraced
 def beside(parameters: np.ndarray[Any, Any], x: Any) -> Any:
     """`parameters` on the device that `x` is on."""
     if hasattr(x, "dask") or parameters.dtype.kind not in "biuf":

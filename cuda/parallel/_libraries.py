@@ -337,12 +337,18 @@ def stream_handle(stream: Any) -> int:
     raise TypeError(f"stream is {stream!r}: expected a library's stream, an object with __cuda_stream__, or its handle")
 
 
+def is_in_torch_compile() -> bool:
+    """It passes over a frame in which it sees no tensor, and still traces those below."""
+    torch = sys.modules["torch"]
+    return bool(torch.compiler.is_dynamo_compiling() or torch._C._dynamo.eval_frame.get_eval_frame_callback())
+
+
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Keeps torch.compile out of a function that reads arrays."""
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if "torch._dynamo" in sys.modules and is_in_torch_compile():
             return sys.modules["torch"].compiler.disable(function)(*arguments)
         return function(*arguments)
 

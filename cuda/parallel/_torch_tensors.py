@@ -16,7 +16,7 @@ from ._storage import HOST, array
 from ._types import Type
 
 _MAKE_OPERATOR = "make an operator with cuda.parallel.torch.custom_op"
-_is_jit_tracing, _is_compiling = torch._C._is_tracing, torch.compiler.is_dynamo_compiling
+_is_jit_tracing = torch._C._is_tracing
 # Past this an address is no mere offset into a storage without memory, which spares a call the test.
 _SURELY_MEMORY = 1 << 40
 
@@ -55,8 +55,6 @@ class Torch(Library):
         self.note_writes = torch._C._increment_version  # so that autograd knows when a saved tensor has changed
 
     def read(self, x: Any, values: Values) -> Description:
-        if _is_compiling():
-            return torch.compiler.disable(self.read)(x, values)  # type: ignore[no-any-return]
         if fault := _fault(x, dtype := x.dtype):
             return refused, fault
         try:
