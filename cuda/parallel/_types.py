@@ -25,6 +25,11 @@ class Scalar(NamedTuple):
     def weak(self) -> bool:
         return self.name in ("int", "uint", "float", "complex")
 
+    @property
+    def is_half(self) -> bool:
+        """float16 or bfloat16."""
+        return (self.kind, self.size) == ("f", 2)
+
     def __str__(self) -> str:
         return f"Python {self.name}" if self.weak else self.name
 
@@ -216,7 +221,7 @@ def native(type_: Type) -> Type:
 @lru_cache(256)
 def loaded(type_: Type) -> Type:
     """What an operator sees of a stored type: the native byte order, and 16-bit floats widened."""
-    widen = lambda s: FLOAT32._replace(widened_from=s.name) if (s.kind, s.size) == ("f", 2) else s
+    widen = lambda s: FLOAT32._replace(widened_from=s.name) if s.is_half else s
     return map_scalars(widen, native(type_))
 
 
@@ -249,6 +254,10 @@ def word_counts(type_: Type) -> tuple[int, int]:
     for scalar in scalars(type_):
         counts[alignment(scalar) < 8] += 2 if scalar.kind == "c" else 1
     return counts[0], counts[1]
+
+
+def has_floats(type_: Type) -> bool:
+    return any(scalar.kind in "fc" for scalar in scalars(type_))
 
 
 def whole_numbers(scalar: Scalar) -> tuple[int, int]:

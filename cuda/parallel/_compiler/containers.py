@@ -13,7 +13,7 @@ from numba.core import types as nb
 
 from .. import _types as types
 from . import integers, objects
-from .numba_types import WEAK, WIDE, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
+from .numba_types import WIDE, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
 
 if TYPE_CHECKING:
     from .emitter import Emitter, Value
@@ -143,7 +143,7 @@ def _len(g: Emitter, value: Value) -> Value:
     if form_of(value.type) == "object":
         raise Unsupported(objects.ONLY_BY_NAME)
     objects.refuse_methods(value.type, "__len__")
-    return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), WEAK[types.WEAK_INT])
+    return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), integers.PYTHON_INT)
 
 
 def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
@@ -246,7 +246,7 @@ def attribute(g: Emitter, base: Value, name: str) -> Value:
         shape, strides, address = _parts_of_table(g, base)
         if name == "T":
             return g.table(base.type.copy(layout="A"), address, shape[::-1], strides[::-1])
-        extents = [g.cast(extent, WEAK[types.WEAK_INT]) for extent in shape]
+        extents = [g.cast(extent, integers.PYTHON_INT) for extent in shape]
         return {
             "shape": g.compound(extents),
             "ndim": g.constant(len(shape)),

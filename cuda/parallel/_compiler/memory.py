@@ -63,7 +63,7 @@ def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
         )
     word = g.load_word(ir.IntType(8 * stored.size), address, min(align, stored.size))
     bits = _wrap(g, _unsigned(stored.size), _swap(g, word) if stored.swapped else word)
-    if (stored.kind, stored.size) == ("f", 2):
+    if stored.is_half:
         return _widen(g, bits, stored)
     return bits.differs(0) if stored.kind == "b" else g.reinterpret(bits, stored)
 
@@ -76,7 +76,7 @@ def _widen(g: Emitter, bits: Value, stored: Scalar) -> Value:
 
 def rounded(g: Emitter, value: Value, scalar: Scalar) -> Value:
     """What a number would be after it was stored as a type, and loaded again."""
-    if not g.builder or (scalar.kind, scalar.size) != ("f", 2):
+    if not (g.builder and scalar.is_half):
         return g.convert(value, scalar)
     return _widen(g, _to_bits(g, value, scalar), scalar)
 
@@ -91,7 +91,7 @@ def _round_to_odd(wide: Any) -> Any:
 
 
 def _to_bits(g: Emitter, value: Value, stored: Scalar) -> Value:
-    if (stored.kind, stored.size) != ("f", 2):
+    if not stored.is_half:
         value = g.convert(value, stored)
         return g.convert(value, types.UINT8) if stored.kind == "b" else g.reinterpret(value, _unsigned(stored.size))
     if g.type_of(value) != FLOAT32:

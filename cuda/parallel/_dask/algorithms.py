@@ -51,7 +51,7 @@ class Fold:
     def rounds_with(self, ufunc: Any) -> bool:
         """Whether it is that built-in, on floats."""
         is_same = BUILTINS.get(describe(self.op, [])[1]) is BUILTINS[ufunc]
-        return is_same and any(scalar.kind in "fc" for scalar in types.scalars(types.from_any_dtype(self.dtype)))
+        return is_same and types.has_floats(types.from_any_dtype(self.dtype))
 
     @property
     def dtype(self) -> Any:

@@ -112,7 +112,7 @@ class Folding(Grouped):
     def cpu_constants(self) -> dict[str, Any]:
         shared = {"columns": self.columns, "pending_columns": loops.LEVELS * self.columns}
         # LLVM vectorises a serial loop over integers by itself. Over floats it may not, as that changes the rounding.
-        if not any(scalar.kind in "fc" for scalar in types.scalars(self.value)):
+        if not types.has_floats(self.value):
             return shared | {"fold": loops.serial_fold, "chain": 1 << 62}
         block = loops.fold_lanes if self.commutative else loops.fold_tree
         return shared | {
@@ -212,7 +212,7 @@ class Fold:
                     type_, *((f"__{name}__", f"__i{name}__") if self.builtin.is_by_field else METHODS)
                 )
         is_exact = self.builtin and self.builtin.identity_is_extreme
-        self.mode = ROUNDS * (not is_exact and any(scalar.kind in "fc" for scalar in types.scalars(self.total)))
+        self.mode = ROUNDS * (not is_exact and types.has_floats(self.total))
         self.value = (
             products.wide_type(self.total) if self.builtin is BUILTINS[np.multiply] and self.mode else self.total
         )
