@@ -62,6 +62,7 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
         compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
                 any_arch, to_flags(build.include_flags)));
   parts.emplace_back(build.operators.data, build.operators.size);
+  for (size_t i = 0; i < build.num_callees; ++i) parts.emplace_back(build.callees[i].data, build.callees[i].size);
   Flags flags;
   if (build.fastmath) flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
   if (build.mode & unfused) flags.push_back("-fma=0");

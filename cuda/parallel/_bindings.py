@@ -67,6 +67,8 @@ class Build(ctypes.Structure):
         ("operators", Bytes),
         ("warp_ir", Bytes),
         ("cubin", Bytes),
+        ("callees", POINTER(Bytes)),
+        ("num_callees", c_size_t),
     )
 
 
@@ -77,6 +79,7 @@ class Call(ctypes.Structure):
         ("num_items", c_int64),
         ("num_groups", c_int64),
         ("inner", c_int64),
+        ("outer", c_int64),
         ("size_out", POINTER(c_size_t)),
         ("temp_storage_bytes", c_size_t),
         ("stream", c_void_p),

@@ -48,6 +48,7 @@ class Sizes(NamedTuple):
     num_items: int
     num_groups: int = 1
     inner: int = 0
+    outer: int = 0
 
 
 class Stage(NamedTuple):

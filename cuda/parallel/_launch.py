@@ -20,7 +20,7 @@ from ._libraries import Foreign, stream_handle
 from ._storage import HOST, Array
 
 Values = list[Any]
-_FIXED_HEADER = struct.Struct("=QqqqqQQ")  # the fields of cccl_call before `stream`
+_FIXED_HEADER = struct.Struct("=QqqqqqQQ")  # the fields of cccl_call before `stream`
 
 _programs = weakref.WeakValueDictionary[str, Program]()
 

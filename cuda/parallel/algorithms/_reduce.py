@@ -43,7 +43,7 @@ class Reduction(Folding):
         return position(g, self.offsets[1], group)
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
-        items, groups, inner = sizes
+        items, groups, inner, _ = sizes
         shares = loops.count_shares(items, groups)
         # Strides decide between segments and columns, so each asks for what either needs.
         slots = max(2 * shares, items // 4096 if inner else 0)

@@ -84,7 +84,7 @@ class Sorting(Grouped):
         return {**first_only, "precedes": loops.by_rank, "long_sort": loops.radix_sort, "key_bytes": self.key_bytes}
 
     def cpu_plan(self, sizes: Sizes) -> tuple[list[Stage], int]:
-        items, groups, ranks = sizes
+        items, groups, ranks, _ = sizes
         sorting = Stage(count_shares(items, groups), 8 * items if groups > 1 else 0, 32 * items + groups * ranks)
         return [Stage(1, items + groups), sorting], 2 * items
 

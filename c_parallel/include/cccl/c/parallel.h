@@ -48,7 +48,8 @@ typedef enum {
   CCCL_NO_COMBINE = 256, /* there is no cccl_combine, so warp_ir is not needed */
   CCCL_FIRST_ONLY = 512, /* a sort need only place the first `inner` items of each group */
   CCCL_ROUNDS = 1024,    /* cccl_combine rounds, so totals are made as trees and not as chains */
-  CCCL_MONOTONE = 2048   /* it adds floats, and a scan of items >= 0 must not fall; it may be given any bits */
+  CCCL_MONOTONE = 2048,  /* it adds floats, and a scan of items >= 0 must not fall; it may be given any bits */
+  CCCL_WIDE = 4096       /* `inner` is large: range_reduce takes several columns a thread, through cccl_load_cell */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
@@ -82,6 +83,8 @@ typedef struct {
   cccl_bytes operators;             /* LTO-IR that defines the functions of operators.cuh */
   cccl_bytes warp_ir;               /* optional: what cccl_compile made of cccl_parallel/warp_cub.cuh */
   cccl_bytes cubin;                 /* optional: an earlier build of the same description; nothing is compiled */
+  const cccl_bytes* callees;        /* optional: more LTO-IR, which defines functions that the operators call */
+  size_t num_callees;
 } cccl_build;
 
 typedef struct cccl_program cccl_program;
@@ -93,6 +96,7 @@ typedef struct {
   int64_t num_items;
   int64_t num_groups;
   int64_t inner;       /* along an axis: how many items lie between neighbours in a group; else 0 */
+  int64_t outer;       /* where offsets cut the middle axis of (outer, length, inner); 0 counts as 1 */
   size_t* size_out;    /* if not null, receives the scratch size: at least 1, and enough for any smaller call */
   size_t temp_storage_bytes;
   void* stream;        /* a CUstream of the device's primary context */
