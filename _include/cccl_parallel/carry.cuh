@@ -26,12 +26,23 @@ struct Stretch {
     box.send(message, has_head);
   }
 
-  static CCCL_INLINE Stretch wait(Box box) {
-    typename Box::Message message;
-    Stretch stretch{{}, box.wait(message), 0};
+  static CCCL_INLINE Stretch unpack(const typename Box::Message& message, bool has_head) {
+    Stretch stretch{{}, has_head, 0};
     if constexpr (Counts) stretch.count = u64(message[1]) << 32 | message[0];
     if constexpr (Folds) join(message + 2 * Counts, stretch.value);
     return stretch;
+  }
+
+  static CCCL_INLINE Stretch wait(Box box) {
+    typename Box::Message message;
+    return unpack(message, box.wait(message));
+  }
+
+  CCCL_INLINE bool try_receive(Box box) {
+    typename Box::Message message;
+    const bool has_arrived = box.try_receive(message, has_head);
+    *this = unpack(message, has_head);
+    return has_arrived;
   }
 
   CCCL_INLINE Stretch of_lane(int lane) const {

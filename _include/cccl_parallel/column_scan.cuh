@@ -1,141 +1,109 @@
-// Scans columns in one pass. A tile is `across` columns wide, and each of its `down` threads scans `rows` neighbouring
-// rows.
+// Scans columns in one pass: whole, or in segments of rows.
 #pragma once
 
-#include "carry.cuh"
+#include "column_carry.cuh"
+#include "column_rows.cuh"
+#include "column_tile.cuh"
 #include "columns.cuh"
 
 namespace cccl {
 
-constexpr int padding = rows > 1;  // a row after each thread's, against bank conflicts
-
-// Adds a column's next item to the `count` in `total`, and returns the running value. `is_top` marks its first row.
-CCCL_INLINE Value advance(Thread& thread, Total& total, unsigned count, bool is_top, i64 index, Value item) {
-  if constexpr (mode & has_init)
-    if (is_top) item = thread.combine(thread.initial(index), item);
-  total.add(thread, count, item);
-  return total.get(thread, count + 1);
+// The last thread before `end` that has voted, or -1.
+CCCL_INLINE int last_voter(const unsigned (&votes)[warps], int end) {
+  const unsigned earlier = lane_id() < warps ? votes[lane_id()] : 0;
+  const int warp = end / 32, whole = 31 - __clz(__ballot_sync(all_lanes, earlier) & low_bits(warp));
+  if (const unsigned near = votes[warp] & low_bits(end % 32)) return 32 * warp + 31 - __clz(near);
+  return whole < 0 ? -1 : 32 * whole + 31 - __clz(votes[whole]);
 }
 
-// The results of a thread's own rows, as they grow from all that comes before.
-struct Results {
-  Value values[rows];
-  int count;
-  bool lacks_first;  // nothing has yet come before an exclusive scan's first row
+CCCL_INLINE void scan_column_tile(Thread& thread, const ColumnScanPlan& plan) {
+  __shared__ Value cells[ColumnTile::num_cells], totals[threads], parts[threads * parts_a_thread(rows)];
+  __shared__ unsigned with_heads[warps];  // the threads of one column that have any
+  __shared__ bool part_has_head[32];
+  ColumnTile tile{thread, plan, cells};
+  const int across = plan.across, x = tile.x, y = tile.y;
+  tile.prefetch();
 
-  CCCL_INLINE bool has(int r) const { return mode & monotone || r < count; }
+  // Find the heads, also in the tile before, and load.
+  const RowSegments segments(thread, plan);
+  const auto [heads, inside] = segments.masks(tile.top + y * rows);
+  const bool sees_head = tile.piece && y < plan.down && segments.masks(tile.top + (y - plan.down) * rows).heads;
+  const bool has_head = heads || (inside & tile.present) != low_bits(rows);
+  const unsigned votes = __ballot_sync(all_lanes, has_head && x == across - 1 && y < plan.down);
+  if (lane_id() == 0) with_heads[warp_id()] = votes;
+  ColumnRows own;
+  own.inside = x < tile.width ? inside & tile.present : 0;
+  own.heads = opaque((heads | ~own.inside) & low_bits(rows));
+  tile.load(segments, inside, own.values);
 
-  CCCL_INLINE void extend(Thread& thread, Value earlier) {
-#pragma unroll
-    for (int r = 0; r < rows; ++r)
-      if (has(r)) values[r] = r == 0 && lacks_first ? earlier : thread.combine(earlier, values[r]);
-    lacks_first = false;
+  // Scan each thread's own rows, and then their totals down the tile, in the order that running_sum.cuh explains.
+  Value total = totals[threadIdx.x] = own.scan(thread, tile.first, plan.inner);
+  const bool follows_head = __syncthreads_or(sees_head), is_open = !(own.heads & 1);
+  const int last_head = last_voter(with_heads, y * across);
+#pragma unroll 1
+  for (int size = 1; size < plan.down; size *= 2) {
+    if (is_open && y & size && last_head < (y & -size) * across) {
+      const Value earlier = totals[threadIdx.x - ((y & size - 1) + 1) * across];
+      if (!own.heads) totals[threadIdx.x] = total = thread.combine(earlier, total);
+      if constexpr (mode & monotone) own.extend(thread, earlier);
+    }
+    __syncthreads();
   }
-};
+
+  // Looking back needs the registers, so the results wait in the cells.
+  const ColumnCarry carry{thread, plan, tile.piece, i64(tile.chain) * plan.inner + tile.first_column, tile.width};
+  if (y == plan.down - 1 && x < tile.width) carry.send(0, x, {total, own.heads || last_head >= 0, 0});
+  if (!(mode & monotone) && is_open && last_head >= 0) own.extend(thread, totals[threadIdx.x - across]);
+  tile.write_cells(own.values);
+  const int num_parts = carry.look_back(follows_head, [&](int i, int column, const Part& part) {
+    parts[i * across + column] = part.value;
+    if (column == 0) part_has_head[i] = part.has_head;
+  });
+  __syncthreads();
+
+  // Add the tiles before to the rows that they reach, and store.
+  auto add_parts = [&] {
+    Value before = totals[y ? threadIdx.x - across : 0];
+#pragma unroll 1
+    for (int i = 0; i < num_parts; ++i) {
+      const Value part = parts[i * across + x];
+      if constexpr (mode & monotone)
+        own.extend(thread, part);
+      else
+        before = y || i ? thread.combine(part, before) : part;
+      if (part_has_head[i]) break;
+    }
+    if constexpr (!(mode & monotone)) own.extend(thread, before);
+  };
+  if (const bool is_reached = is_open && last_head < 0; is_reached || !tile.is_staged) {
+    tile.read_cells(own.values);
+    if (is_reached) add_parts();
+    if (!tile.is_staged) return tile.store(own.values);
+    tile.write_cells(own.values);
+  }
+  tile.store_cells();
+}
+
+CCCL_INLINE void scan_short_columns(Thread& thread, Columns columns) {
+  walk_short_columns<Total>(thread, columns, [&](i64, i64 row, i64 index, Value item, Total& total) {
+    Value earlier{};
+    if constexpr (mode & exclusive) earlier = row ? total.get(thread, row) : thread.initial(index);
+    if constexpr (mode & has_init)
+      if (row == 0) item = thread.combine(thread.initial(index), item);
+    total.add(thread, row, item);
+    Output::set_item(thread, index, mode & exclusive ? earlier : total.get(thread, row + 1));
+  });
+}
 
 }  // namespace cccl
 
-// `pieces` is the number of tiles down a column, and `share` the mailboxes of one column. Stage 1 is for short columns.
-CCCL_KERNEL(cccl_column_scan) {
+CCCL_KERNEL(cccl_column_scan, ColumnScanPlan) {
   using namespace cccl;
-  __shared__ Value tile[threads * (rows + padding)], totals[threads],
-      before_tile[mode & monotone ? threads : threads / 8];
   Thread thread(launch, state);
-  const Split& split = launch.split;
-  const Columns columns{launch.num_groups, launch.length, launch.inner};
-  if (split.stage == 1)
-    return walk_short_columns<Total>(thread, columns, [&](i64, i64 row, i64 index, Value item, Total& total) {
-      Value earlier{};
-      if constexpr (mode & exclusive) earlier = row ? total.get(thread, row) : thread.initial(index);
-      const Value running = advance(thread, total, row, row == 0, index, item);
-      Output::set_item(thread, index, mode & exclusive ? earlier : running);
-    });
-
-  const int x = threadIdx.x % split.across, y = threadIdx.x / split.across;
-  const unsigned strips = gridDim.x / unsigned(split.pieces), piece = blockIdx.x / strips;
-  const i64 first_column = i64(blockIdx.x % strips) * split.across, top = i64(piece) * split.down * rows;
-  const int width = min(columns.count - first_column, i64(split.across));
-  const int height = x < width && y < split.down ? min(columns.length - top, i64(split.down * rows)) : 0;
-  const i64 first = columns.first_item(first_column + x) + top * columns.inner;
-  auto cell = [&](unsigned row) -> Value& { return tile[(row + row / rows * padding) * split.across + x]; };
-
-  // Load. In a narrow array neighbouring threads take neighbouring rows, and then trade them.
-  const bool is_narrow = columns.inner <= min(split.across, 8), is_top = top == 0 && y == 0;
-  Results results{{}, min(height - y * rows, rows), mode & exclusive && !is_top};
-  const int moved = is_narrow ? max(height - y + split.down - 1, 0) / split.down : results.count;
-  const i64 start = first + (is_narrow ? y : y * rows) * columns.inner;
-  const i64 step = (is_narrow ? split.down : 1) * columns.inner;
-  auto trade = [&](int from, int from_step, int to, int to_step) {
-#pragma unroll
-    for (int r = 0; r < rows; ++r)
-      if (height) cell(from + r * from_step) = results.values[r];
-    __syncthreads();
-#pragma unroll
-    for (int r = 0; r < rows; ++r)
-      if (height) results.values[r] = cell(to + r * to_step);
-  };
-  {
-    Input::Run<1> loaded[rows];
-    load_rows(state, loaded, start, step, moved);
-#pragma unroll
-    for (int r = 0; r < rows; ++r)
-      if (r < moved) results.values[r] = loaded[r].item(thread, start + r * step, 0);
-  }
-  if (is_narrow) trade(y, split.down, y * rows, 1);
-
-  // Scan each thread's own rows.
-  Total own_rows;
-  Value total{};
-  if constexpr (mode & exclusive)
-    if (is_top && results.count > 0) total = thread.initial(first);
-#pragma unroll
-  for (int r = 0; r < rows; ++r) {
-    const Value earlier = total;
-    if (results.has(r)) total = advance(thread, own_rows, r, r == 0 && is_top && height, first, results.values[r]);
-    results.values[r] = mode & exclusive ? earlier : total;
-  }
-
-  // Scan their totals down the tile, in the order that running_sum.cuh explains.
-  totals[threadIdx.x] = total;
-  __syncthreads();
-#pragma unroll 1
-  for (int size = 1; size < split.down; size *= 2) {
-    if (results.count > 0 && y & size) {
-      const Value earlier = totals[((y & -size) - 1) * split.across + x];
-      totals[threadIdx.x] = total = thread.combine(earlier, total);
-      if constexpr (mode & monotone) results.extend(thread, earlier);
-    }
-    __syncthreads();
-  }
-
-  // Each warp carries some of the columns. The last tile may be short, so its total stands alone as a head.
-#pragma unroll 1
-  for (int c = warp_id(); c < width; c += warps) {
-    const Part all{totals[(split.down - 1) * split.across + c], piece == split.pieces - 1, 0};
-    const i64 first_box = (first_column + c) * split.share;
-    if constexpr (mode & monotone) {
-      // The launch gives long columns narrow tiles, so their parts fit.
-      look_back_in_parts(thread, first_box, piece, split.pieces, all,
-                         [&](int i, Value part) { before_tile[i * split.across + c] = part; });
-    } else {
-      const Part earlier = look_back(thread, first_box, piece, split.pieces, all);
-      if (lane_id() == 0) before_tile[c] = earlier.value;
-    }
-  }
-  __syncthreads();
-
-  if (results.count > 0 && !is_top) {
-    if constexpr (mode & monotone) {
-#pragma unroll 1
-      for (int i = 0; i < __popc(piece); ++i) results.extend(thread, before_tile[i * split.across + x]);
-    } else {
-      const Value above = y ? totals[threadIdx.x - split.across] : before_tile[x];
-      results.extend(thread, y && piece ? thread.combine(before_tile[x], above) : above);
-    }
-  }
-  if (is_narrow) trade(y * rows, 1, y, split.down);
-  const int stored = opaque(moved);
-#pragma unroll
-  for (int r = 0; r < rows; ++r)
-    if (r < stored) Output::set_item(thread, start + r * step, results.values[r]);
+  if (plan.stage == ColumnScanPlan::tiles)
+    scan_column_tile(thread, plan);
+  else if constexpr (mode & by_offsets)
+    mark_heads(thread, plan);
+  else
+    scan_short_columns(thread, {launch.num_groups, plan.length, launch.inner});
 }

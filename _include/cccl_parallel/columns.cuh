@@ -21,7 +21,7 @@ struct Columns {
 // `use(column, row, index, item, total)` sees each item in order, with a `Running` that is the column's own.
 template <class Running, class Use>
 CCCL_INLINE void walk_short_columns(Thread& thread, Columns columns, Use use) {
-  constexpr int each = short_columns_a_thread(rows), depth = rows >= 8 ? 2 : 1;
+  constexpr int each = short_columns_a_thread(rows), depth = rows >= 7 ? 2 : 1;
   const i64 first = i64(blockIdx.x) * threads * each + threadIdx.x;
   i64 index[each];
   Running totals[each] = {};

@@ -40,13 +40,14 @@ enum Mode {
   no_combine = 256,
   first_only = 512,
   rounds = 1024,
-  monotone = 2048
+  monotone = 2048,
+  wide = 4096
 };
 
 // A segment's end counts for this many items when work is shared out.
 constexpr int end_weight = 4;
 
 // How many short columns a thread takes whole, by the rows that it would have in flight of a long one.
-constexpr int short_columns_a_thread(int rows) { return rows >= 32 ? 6 : rows >= 8 ? 4 : 1; }
+constexpr int short_columns_a_thread(int rows) { return rows >= 31 ? 6 : rows >= 7 ? 4 : 1; }
 
 }  // namespace cccl

@@ -41,21 +41,25 @@ class Mailbox {
     for (int i = 0; i < pieces; ++i) put(slots + i, u64(words[2 * i + 1]) << 32 | words[2 * i], nonce ^ flag);
   }
 
+  // Whether the message has arrived.
+  CCCL_INLINE bool try_receive(Message& words, bool& flag) const {
+    u64 tag, piece;
+    bool arrived = true;
+#pragma unroll
+    for (int i = 0; i < pieces; ++i) {
+      tag = get(slots + i, piece);
+      words[2 * i] = piece, words[2 * i + 1] = piece >> 32;
+      arrived &= (tag | 1) == nonce;
+    }
+    flag = !(tag & 1);
+    return arrived;
+  }
+
   // Returns the flag.
   CCCL_INLINE bool wait(Message& words) const {
-    u64 tag, piece;
-    bool arrived;
-    do {
-      arrived = true;
-#pragma unroll
-      for (int i = 0; i < pieces; ++i) {
-        tag = get(slots + i, piece);
-        words[2 * i] = piece, words[2 * i + 1] = piece >> 32;
-        arrived &= (tag | 1) == nonce;
-      }
-      if (!arrived) __nanosleep(100);  // leaves the memory system to the blocks that we wait for
-    } while (!arrived);
-    return tag != nonce;
+    bool flag;
+    while (!try_receive(words, flag)) __nanosleep(100);  // leaves the memory system to the blocks that we wait for
+    return flag;
   }
 
   // For a message's only reader. It lets a CUDA graph replay the same nonce.

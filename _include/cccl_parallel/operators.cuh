@@ -9,6 +9,10 @@ extern "C" {
 // Makes item `index` of the input.
 __device__ int cccl_load(const void* state, long long index, const void* const* leaves, void* value);
 
+// With CCCL_WIDE, range_reduce calls this instead. `index` is `row * inner + column`, and rows run on through `outer`.
+__device__ int cccl_load_cell(const void* state, long long index, long long row, long long column,
+                              const void* const* leaves, void* value);
+
 // The associative operator.
 __device__ int cccl_combine(const void* state, const void* left, const void* right, void* value);
 

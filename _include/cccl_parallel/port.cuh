@@ -30,7 +30,7 @@ struct WordOf<16> {
 
 template <int AddressAt, int Step, int Align, int Hint>
 struct Leaf {
-  static constexpr int size = Step < 0 ? -Step : Step;
+  static constexpr int step = Step, size = Step < 0 ? -Step : Step;
 
   static CCCL_INLINE char* address(const State& state, i64 index) {
     // The compiler infers global memory. Saying so with a cast sends nvJitLink 13.0 into an endless loop.
@@ -45,6 +45,17 @@ struct Leaf {
       asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(begin), "r"(unsigned(end - begin)));
 #endif
   }
+
+  struct Cursor {
+    char* at;
+
+    // A 32-bit product, where the compiler would work out each address in full.
+    CCCL_INLINE void advance(int rows, int stride) {
+      i64 bytes;
+      asm("mul.wide.s32 %0, %1, %2;" : "=l"(bytes) : "r"(rows * Step), "r"(stride));
+      at += bytes;
+    }
+  };
 
   // `Count` items, held in the order they have in memory.
   template <int Count>
@@ -69,8 +80,7 @@ struct Leaf {
     CCCL_INLINE char* item(int k) { return reinterpret_cast<char*>(words) + (Step < 0 ? Count - 1 - k : k) * size; }
 
     template <bool Aligned>
-    CCCL_INLINE void load(const State& state, i64 first) {
-      const char* from = lowest(state, first);
+    CCCL_INLINE void load(const State& state, const char* from) {
       if constexpr (bytes % 4) {
 #pragma unroll
         for (int i = 0; i < bytes; ++i) reinterpret_cast<char*>(words)[i] = load_word<Hint, char>(from + i);
@@ -143,6 +153,32 @@ struct Leaf {
   };
 };
 
+// The same item of each of a port's leaves.
+template <class... Leaves>
+struct Cursors : Leaves::Cursor... {
+  i64 index;
+
+  CCCL_INLINE Cursors(const State& state, i64 index) : Leaves::Cursor{Leaves::address(state, index)}..., index(index) {}
+
+  // For a constant, which goes into the instruction that loads or stores.
+  CCCL_INLINE Cursors after(int items) const {
+    Cursors later = *this;
+    ((static_cast<Leaves::Cursor&>(later).at += items * Leaves::step), ...), later.index += items;
+    return later;
+  }
+
+  CCCL_INLINE Cursors after(int rows, int stride) const {
+    Cursors later = *this;
+    (static_cast<Leaves::Cursor&>(later).advance(rows, stride), ...), later.index += i64(rows) * stride;
+    return later;
+  }
+
+  CCCL_INLINE void set_item(Thread& thread, Value value) const {
+    void* leaves[] = {Leaves::Cursor::at..., nullptr};
+    thread.note(cccl_store(&thread.state, index, &value, leaves));
+  }
+};
+
 // The same run of each of a port's leaves.
 template <int Count, class... Leaves>
 struct Runs : Leaves::template Run<Count>... {
@@ -150,7 +186,14 @@ struct Runs : Leaves::template Run<Count>... {
 
   template <bool Aligned>
   CCCL_INLINE void load(const State& state, i64 first) {
-    (Leaves::template Run<Count>::template load<Aligned>(state, first), ...);
+    (Leaves::template Run<Count>::template load<Aligned>(state, Leaves::template Run<Count>::lowest(state, first)),
+     ...);
+  }
+
+  // A run of one item.
+  template <bool Aligned>
+  CCCL_INLINE void load(const State& state, const Cursors<Leaves...>& from) {
+    (Leaves::template Run<1>::template load<Aligned>(state, static_cast<const Leaves::Cursor&>(from).at), ...);
   }
 
   CCCL_INLINE void shift(const State& state) { (Leaves::template Run<Count>::shift(state), ...); }
@@ -165,6 +208,18 @@ struct Runs : Leaves::template Run<Count>... {
     Value value{};
     thread.note(cccl_load(&thread.state, first + k, leaves, &value));
     return value;
+  }
+
+  // The only item, for a kernel that knows its row and column.
+  CCCL_INLINE Value cell(Thread& thread, i64 index, i64 row, i64 column) {
+    if constexpr (mode & wide) {
+      const void* leaves[] = {Leaves::template Run<Count>::item(0)..., nullptr};
+      Value value{};
+      thread.note(cccl_load_cell(&thread.state, index, row, column, leaves, &value));
+      return value;
+    } else {
+      return item(thread, index, 0);
+    }
   }
 
   CCCL_INLINE bool flag(Thread& thread, int part, i64 first, int k) {
@@ -207,6 +262,7 @@ template <class... Leaves>
 struct Port {
   template <int Count>
   using Run = Runs<Count, Leaves...>;
+  using Cursor = Cursors<Leaves...>;
 
   // Asks for items to be brought into L2, so that memory stays busy while their future reader is waiting for others.
   static CCCL_INLINE void prefetch(const State& state, i64 first, int most, i64 end) {
@@ -235,6 +291,15 @@ struct Port {
 
 using Input = Port<CCCL_INPUT_LEAVES>;
 using Output = Port<CCCL_OUTPUT_LEAVES>;
+
+// Starts loads of single items, none of which waits for another. `for_each(load)` calls `load(run, cursor)` for each.
+template <class ForEach>
+CCCL_INLINE void load_items(const State& state, ForEach for_each) {
+  if (Input::Run<1>::aligned(state))
+    return for_each([&](auto& run, auto from) { run.template load<true>(state, from); });
+  for_each([&](auto& run, auto from) { run.template load<false>(state, from); });
+  for_each([&](auto& run, auto) { run.shift(state); });
+}
 
 // Starts all of a thread's loads before any is used. Row r holds the run at `first + r * stride` if `r < count`.
 template <int Count, int Rows, class... Leaves>

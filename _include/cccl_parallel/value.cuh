@@ -6,9 +6,11 @@
 #include "warp.cuh"
 
 #define CCCL_INLINE __device__ __forceinline__
-#define CCCL_KERNEL(name)                                                          \
+// A kernel may name the type of a third parameter, its `plan`.
+#define CCCL_KERNEL(name, ...)                                                     \
   extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm) \
-      name(const __grid_constant__ cccl::Launch launch, const __grid_constant__ cccl::State state)
+      name(const __grid_constant__ cccl::Launch launch,                            \
+           const __grid_constant__ cccl::State state __VA_OPT__(, const __grid_constant__ cccl::__VA_ARGS__ plan))
 
 namespace cccl {
 
@@ -113,7 +115,7 @@ CCCL_INLINE Count running_count(Count count) {
 struct Thread {
   const Launch& launch;
   const State& state;
-  int status = 0;
+  unsigned status = 0;
 
   CCCL_INLINE Thread(const Launch& launch, const State& state) : launch(launch), state(state) {
 #if __CUDA_ARCH__ >= 900
@@ -123,11 +125,10 @@ struct Thread {
   }
 
   CCCL_INLINE ~Thread() {
-    if (status && launch.fault)
-      *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | unsigned(status);
+    if (status && launch.fault) *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | status;
   }
 
-  CCCL_INLINE void note(int result) { status = max(status, result); }
+  CCCL_INLINE void note(int result) { status = max(status, unsigned(result)); }
 
   CCCL_INLINE Value combine(Value left, Value right) {
     Value result = left;

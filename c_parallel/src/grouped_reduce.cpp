@@ -1,4 +1,4 @@
-// Reductions over segments, ranges and columns.
+// Reductions over segments and columns.
 #include "program.h"
 
 namespace cccl {
@@ -37,21 +37,6 @@ void run_segments(Call& call) {
   for (int stage = 0; stage < (shares > 1 ? 2 : 1); ++stage) call.launch(ceil_div(shares, warps), {stage, 0, shares});
 }
 
-// Ranges.
-
-Tiling tile_ranges(const cccl_build& build) { return {128, value_words(build) <= 4 ? 8 : 2, 8, 1}; }
-
-void run_ranges(Call& call) {
-  const int64_t groups = call.args.num_groups, warps = call.tiling.threads / 32,
-                resident = call.kernel.resident_blocks * warps;
-  const int64_t pieces =
-      std::clamp<int64_t>(std::min(resident / std::max<int64_t>(groups, 1), call.args.num_items / 1024), 1, resident);
-  if (!call.reserve(call.args.num_items >= 2048 ? call.values(resident) : 0) || !groups) return;
-  const int across = std::clamp<int64_t>(groups / resident, 1, 32);
-  call.launch(ceil_div(groups * pieces, across * warps), {0, 0, pieces, across});
-  if (pieces > 1) call.launch(ceil_div(groups, warps), {1, 0, pieces});
-}
-
 // Columns.
 
 Tiling tile_columns(const cccl_build& build) {
@@ -87,5 +72,4 @@ void run_columns(Call& call) {
 }  // namespace cccl
 
 CCCL_DEFINE_ALGORITHM(segmented_reduce, cccl::tile_segments, cccl::run_segments)
-CCCL_DEFINE_ALGORITHM(range_reduce, cccl::tile_ranges, cccl::run_ranges)
 CCCL_DEFINE_ALGORITHM(column_reduce, cccl::tile_columns, cccl::run_columns)

@@ -33,14 +33,21 @@ std::string leaves(const cccl_port& port) {
   return text.str();
 }
 
+// Whether the operators may read arrays that the kernel does not move.
+bool gathers(const cccl_port& port) {
+  return !port.num_leaves ||
+         std::any_of(port.leaves, port.leaves + port.num_leaves, [](cccl_leaf leaf) { return leaf.address_at < 0; });
+}
+
 std::string kernel_source(const cccl_build& build, const cccl_program& program) {
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
   text << "namespace cccl {\nconstexpr int state_bytes = " << build.state_bytes << ", wide_words = " << build.wide_words
        << ", narrow_words = " << build.words << ", kept_words = " << build.kept_words
        << ", key_bytes = " << build.key_bytes << ", commutative = " << build.commutative << ", mode = " << build.mode
-       << ";\nconstexpr int threads = " << tiling.threads << ", blocks_per_sm = " << tiling.blocks_per_sm
-       << ", run = " << tiling.run << ", rows = " << tiling.rows << ";\n}\n"
+       << ", gathers = " << gathers(build.input) << ";\nconstexpr int threads = " << tiling.threads
+       << ", blocks_per_sm = " << tiling.blocks_per_sm << ", run = " << tiling.run << ", rows = " << tiling.rows
+       << ";\n}\n"
        << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
        << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
   return text.str();
@@ -55,9 +62,10 @@ std::string_view compile_kernel(const cccl_build& build, const cccl_program& pro
 std::string make_cubin(const cccl_build& build, const cccl_program& program) {
   require(build.operators.size > 0, "the build has no operators");
   std::vector<std::string_view> parts{compile_kernel(build, program)};
-  if (build.warp_ir.size)
+  const bool links_cub = program.tiling.links_cub;
+  if (links_cub && build.warp_ir.size)
     parts.emplace_back(build.warp_ir.data, build.warp_ir.size);
-  else if (!(build.mode & no_combine))
+  else if (links_cub && !(build.mode & no_combine))
     parts.push_back(
         compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
                 any_arch, to_flags(build.include_flags)));
@@ -138,6 +146,15 @@ bool Call::reserve(size_t bytes) {
 size_t Call::values(int64_t count) const { return count * ceil_div(args.program->words, 2) * 8; }
 
 const cccl_build& Call::build() const { return args.program->build; }
+
+Shape Call::shape() const {
+  const int64_t outer = std::max<int64_t>(args.outer, 1), inner = std::max<int64_t>(args.inner, 1);
+  const int64_t length = args.num_items / outer / inner;
+  require(outer * length * inner == args.num_items, "num_items is not a multiple of outer * inner");
+  require(inner < 1LL << 31, "inner is too large");
+  return {outer, length, inner};
+}
+
 int Call::words() const { return args.program->words; }
 int Call::input_bytes() const { return args.program->input_bytes; }
 
@@ -151,7 +168,7 @@ void Call::zero(size_t offset, size_t bytes) {
 
 void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_items, args.inner); }
 
-void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner) {
+void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner, const void* plan) {
   require(blocks < int64_t(1) << 31, "the input is too long for one launch");
   const Launch launch{num_items,
                       args.num_groups,
@@ -162,7 +179,7 @@ void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner)
                       next_nonce(),
                       static_cast<u64*>(fault),
                       unsigned(args.fault_tag)};
-  const void* parameters[] = {&launch, &args + 1};
+  const void* parameters[] = {&launch, &args + 1, plan};
   // From sm_90 a kernel may be set up while the one before it drains; its first step is to wait for that one.
   LaunchAttribute overlap{6 /* CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION */, {1}};
   const LaunchConfig config{

@@ -14,8 +14,9 @@ namespace cccl {
 struct Tiling {
   int threads;
   int blocks_per_sm;
-  int run;   // neighbouring items that one thread takes
-  int rows;  // runs that a thread has in flight
+  int run;                // neighbouring items that one thread takes
+  int rows;               // runs that a thread has in flight
+  bool links_cub = true;  // for warp.cuh
 };
 
 struct Kernel {
@@ -23,6 +24,11 @@ struct Kernel {
   int64_t resident_blocks;
   int most_shared_bytes;  // that a launch may ask for
   mutable std::atomic<bool> is_in_graph;
+};
+
+// Of an array whose middle axis is cut by offsets.
+struct Shape {
+  int64_t outer, length, inner;
 };
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -47,9 +53,15 @@ class Call {
   void clear_for_replay(size_t bytes);
   void zero(size_t offset, size_t bytes);
   void launch(int64_t blocks, Split split = {});
-  void launch(int64_t blocks, Split split, int64_t num_items, int64_t inner);  // on a shape other than the caller's
+  // On a shape other than the caller's.
+  void launch(int64_t blocks, Split split, int64_t num_items, int64_t inner, const void* plan = nullptr);
+  template <class Plan>
+  void launch(int64_t blocks, const Plan& plan) {
+    launch(blocks, {}, args.num_items, args.inner, &plan);
+  }
 
   const cccl_build& build() const;
+  Shape shape() const;
   int words() const;
   int input_bytes() const;
 

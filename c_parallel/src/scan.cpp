@@ -1,4 +1,6 @@
 // The algorithms that carry from tile to tile, as carry.cuh describes.
+#include <cccl_parallel/column_scan_plan.h>
+
 #include "program.h"
 
 namespace cccl {
@@ -10,19 +12,23 @@ int64_t count_mailboxes(int64_t tiles) {
   return count;
 }
 
+// Odd, against bank conflicts.
 int column_rows(int words, int bytes) {
-  return words == 1 && bytes <= 4    ? 32
-         : words <= 2 && bytes <= 8  ? 16
-         : words <= 4 && bytes <= 16 ? 8
-         : words <= 8                ? 2
+  return words == 1 && bytes <= 4    ? 31
+         : words <= 2 && bytes <= 8  ? 15
+         : words <= 4 && bytes <= 16 ? 7
+         : words <= 8                ? 3
                                      : 1;
 }
 
+constexpr int least_down = 4;  // threads, in a tile of a column that has several
+
+int64_t with_nodes(int64_t tiles) { return tiles + tiles / ((1 << carry_bits) - 1); }
+
 // Strides decide whether an axis is scanned flat or as columns, so both ask for what the columns need.
-// A tile is at least 8 threads deep, and a column of several has just over one mailbox for each.
 size_t column_scratch(const Call& call) {
-  const int64_t items = call.args.num_items, height = 8 * column_rows(call.words(), call.input_bytes());
-  return call.args.inner && items > height ? call.mailboxes(2 * ceil_div(items, height)) : 0;
+  const int64_t tiles = call.args.num_items / (least_down * column_rows(call.words(), call.input_bytes()));
+  return call.mailboxes(with_nodes(tiles));
 }
 
 // Far enough to cover the latency of memory, and near enough to stay in L2.
@@ -49,7 +55,8 @@ void run_scan(Call& call) {
   const int64_t boxes = count_mailboxes(tiles);
   const int64_t box_bytes = call.mailboxes(boxes);
   const bool has_offsets = call.build().mode & by_offsets;
-  if (!call.reserve(std::max<size_t>(box_bytes + (has_offsets ? 8 * (tiles + 1) : 0), column_scratch(call)))) return;
+  const size_t bytes = box_bytes + (has_offsets ? 8 * (tiles + 1) : 0);
+  if (!call.reserve(std::max(bytes, call.args.inner ? column_scratch(call) : 0))) return;
   call.clear_for_replay(box_bytes);
   if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
   call.launch(tiles, {0, box_bytes, tiles, 1, 1, items_ahead(call)});
@@ -59,25 +66,64 @@ void run_scan(Call& call) {
 
 Tiling tile_column_scan(const cccl_build& build) {
   const int words = value_words(build);
-  return {words > 8 ? 32 : 256, words <= 2 ? 3 : 2, 1, column_rows(words, item_bytes(build.input))};
+  const int threads = words <= 8 ? 256 : words <= 32 ? 128 : words <= 64 ? 64 : 32;
+  return {threads, words <= 2 ? 3 : 2, 1, column_rows(words, item_bytes(build.input)), false};
+}
+
+// Narrow tiles are tall, which shortens a chain of many `runs` of a thread's rows. A tile's rows should still be whole
+// sectors of memory, or else whole rows.
+int tile_width(const Call& call, int inner, int64_t runs) {
+  const int threads = call.tiling.threads;
+  if (runs < 8) return std::min<int64_t>(inner, threads / runs);
+  // A tile holds a part of each column for each bit of its number.
+  const int room = std::max(threads * parts_a_thread(call.tiling.rows) / (64 - __builtin_clzll(runs)), 1);
+  if (inner % 8 && inner <= std::min(threads / least_down, room)) return inner;
+  return std::min({inner, room, threads / (inner % 16 == 0 && inner <= 128 && runs > 512 ? 16 : 8)});
+}
+
+void launch_column_tiles(Call& call, ColumnScanPlan plan, int64_t outer) {
+  const int threads = call.tiling.threads, rows = call.tiling.rows;
+  // Lines of only a few tiles are scanned end to end, so that the tiles are full.
+  const int64_t line_runs = ceil_div(plan.length, rows);
+  const int64_t chains = line_runs >= 4 * (threads / std::min(plan.inner, threads / 8)) ? outer : 1;
+  plan.chains = chains, plan.chain_rows = outer / chains * plan.length, plan.columns = chains * plan.inner;
+  const int64_t runs = ceil_div(plan.chain_rows, rows);
+  plan.across = tile_width(call, plan.inner, runs);
+  plan.down = threads / plan.across;
+  const int64_t strips = ceil_div(plan.inner, plan.across), pieces = ceil_div(runs, plan.down);
+  plan.strips = strips, plan.pieces = pieces;
+  plan.is_staged = strips == 1 && (plan.inner <= 8 || plan.inner % 8);
+  // A strip's share of the prefetch is not its own columns, so whole rows of tiles must fit.
+  const int ahead = items_ahead(call) / 3;
+  plan.ahead = chains == 1 && int64_t(plan.inner) * plan.down * rows <= ahead ? ahead : 0;
+  plan.stage = ColumnScanPlan::tiles;
+  call.clear_for_replay(call.mailboxes(with_nodes(pieces - 1) * plan.columns));
+  call.launch(chains * strips * pieces, plan);
+}
+
+void run_segmented_columns(Call& call) {
+  const Shape shape = call.shape();
+  ColumnScanPlan plan{};
+  plan.length = shape.length, plan.inner = shape.inner;
+  plan.heads_at = column_scratch(call);
+  auto head_bytes = [](int64_t rows) { return 4 * (rows / 32) + 16; };
+  if (!call.reserve(plan.heads_at + head_bytes(call.args.num_items))) return;
+  call.zero(plan.heads_at, head_bytes(plan.length));
+  plan.stage = ColumnScanPlan::mark_heads;
+  call.launch(ceil_div(call.args.num_groups + 1, call.tiling.threads * offsets_a_thread), plan);
+  if (plan.length) launch_column_tiles(call, plan, shape.outer);
 }
 
 void run_column_scan(Call& call) {
-  const Tiling& tiling = call.tiling;
-  const int64_t items = call.args.num_items, groups = call.args.num_groups;
-  require(groups > 0 && items >= groups && call.args.inner > 0, "columns must not be empty");
+  if (call.build().mode & by_offsets) return run_segmented_columns(call);
+  const int64_t items = call.args.num_items, groups = call.args.num_groups, inner = call.args.inner;
+  require(groups > 0 && items >= groups && inner > 0, "columns must not be empty");
   if (!call.reserve(column_scratch(call))) return;
-  const int64_t length = items / groups;
-  if (length <= 64 || (groups >= 1 << 18 && call.args.inner >= 8 && (length <= 1024 || !(call.build().mode & rounds))))
-    return call.launch(ceil_div(groups, tiling.threads * short_columns_a_thread(tiling.rows)), {1});
-  // Each warp looks back for its share of the columns in turn, so long chains get narrow tiles.
-  const int widest = tiling.threads / (length > 1 << 17 ? 32 : length > 1 << 10 ? 16 : 8);
-  const int across = std::min<int64_t>(
-      groups, std::min<int64_t>(widest, std::max<int64_t>(call.args.inner, tiling.threads * tiling.rows / length)));
-  const int down = tiling.threads / across;
-  const int64_t pieces = ceil_div(length, down * tiling.rows), boxes = count_mailboxes(pieces);
-  call.clear_for_replay(call.mailboxes(boxes * groups));
-  call.launch(ceil_div(groups, across) * pieces, {0, boxes, pieces, across, down});
+  ColumnScanPlan plan{};
+  plan.length = items / groups, plan.inner = inner;
+  if (plan.length > (inner >= 1 << 18 ? 1024 : 64)) return launch_column_tiles(call, plan, groups / inner);
+  plan.stage = ColumnScanPlan::short_columns;
+  call.launch(ceil_div(groups, call.tiling.threads * short_columns_a_thread(call.tiling.rows)), plan);
 }
 
 // Selections.

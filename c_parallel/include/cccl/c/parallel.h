@@ -49,7 +49,7 @@ typedef enum {
   CCCL_FIRST_ONLY = 512, /* a sort need only place the first `inner` items of each group */
   CCCL_ROUNDS = 1024,    /* cccl_combine rounds, so totals are made as trees and not as chains */
   CCCL_MONOTONE = 2048,  /* it adds floats, and a scan of items >= 0 must not fall; it may be given any bits */
-  CCCL_WIDE = 4096       /* `inner` is large: range_reduce takes several columns a thread, through cccl_load_cell */
+  CCCL_WIDE = 4096       /* `inner` is 8 or more: range_reduce takes several columns a thread, through cccl_load_cell */
 } cccl_mode;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
@@ -116,10 +116,10 @@ typedef struct {
 CCCL_ALGORITHM(transform)
 CCCL_ALGORITHM(reduce)
 CCCL_ALGORITHM(segmented_reduce) /* num_groups segments, between num_groups + 1 offsets */
-CCCL_ALGORITHM(range_reduce)     /* num_groups ranges, each from its cccl_offset to its cccl_end */
+CCCL_ALGORITHM(range_reduce)     /* num_groups ranges of rows, cccl_offset to cccl_end; disjoint if CCCL_BY_OFFSETS */
 CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_items / num_groups, inner) */
 CCCL_ALGORITHM(scan)
-CCCL_ALGORITHM(column_scan)
+CCCL_ALGORITHM(column_scan)      /* num_groups columns; with CCCL_BY_OFFSETS, num_groups segments of rows */
 CCCL_ALGORITHM(select)           /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
 CCCL_ALGORITHM(sort)             /* num_groups rows by radix, one after another */
 CCCL_ALGORITHM(merge_sort)       /* cccl_count(segment, rank) marks each rank below `inner` that a segment lacks */
