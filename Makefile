@@ -20,6 +20,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: install
 	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "jax[cuda$(CUDA)]" "cuda-cccl[cu$(CUDA)]")

@@ -65,7 +65,7 @@ def sorts():
         out, segments = cp.empty_like(x), cp.searchsorted(offsets, cp.arange(len(x)), "right")
         contenders = {
             OURS: functools.partial(par.sort, x, offsets=offsets, out=out),
-            PEER: peer() and their_segmented_sort(x, offsets, out),
+            PEER: peer() and their_segmented_sort(x, offsets[:-1], offsets[1:], out),
         }
         compare(group, f"segments: {name}", contenders, x[cp.argsort(segments + x.astype(float))], rtol=0)
 
@@ -79,11 +79,11 @@ def rows():
         compare("sort by rows, 2^26 float32", case, contenders, t.sort()[0], rtol=0)
 
 
-def their_segmented_sort(x, offsets, out):
+def their_segmented_sort(x, starts, ends, out):
     arrays = {"d_in_keys": x, "d_out_keys": out, "d_in_values": None, "d_out_values": None}
-    arrays |= {"start_offsets_in": offsets[:-1], "end_offsets_in": offsets[1:]}
+    arrays |= {"start_offsets_in": starts, "end_offsets_in": ends}
     plan = peer().make_segmented_sort(**arrays, order=peer().SortOrder.ASCENDING)
-    arrays |= {"num_items": len(x), "num_segments": len(offsets) - 1}
+    arrays |= {"num_items": len(x), "num_segments": len(starts)}
     temp = cp.empty(plan(temp_storage=None, **arrays), np.uint8)
     return lambda: (plan(temp_storage=temp, **arrays), out)[1]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import harness
 import report
 
-from cuda.parallel import _gpu
+from cuda.parallel._targets.cuda import devices
 
 HERE = Path(__file__).parent
 
@@ -27,7 +27,7 @@ def main():
     everything = [path.stem.removeprefix("bench_") for path in sorted(HERE.glob("bench_*.py"))]
     options.out.mkdir(parents=True, exist_ok=True)
     failures = 0
-    for name in options.names or (everything if _gpu.has_gpu() else ["cpu"]):
+    for name in options.names or (everything if devices.has_gpu() else ["cpu"]):
         module, _, only = name.partition(".")
         for suite in importlib.import_module(f"bench_{module}").SUITES:
             if only in ("", suite.__name__):

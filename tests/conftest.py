@@ -8,7 +8,7 @@ import textwrap
 import numpy as np
 import pytest
 
-from cuda.parallel import _gpu
+from cuda.parallel._targets import cpu, cuda
 
 
 class Cpu:
@@ -81,7 +81,7 @@ def assert_close(result, expected, rtol=1e-5, atol=0.0):
 
 
 def skip_without_gpu():
-    if not _gpu.has_gpu():
+    if not cuda.devices.has_gpu():
         pytest.skip("no GPU")
 
 
@@ -104,10 +104,8 @@ def rng():
 @pytest.fixture
 def builds(monkeypatch):
     """The kernels that a test had to compile or read from disk."""
-    from cuda.parallel import _cpu
-
     built = []
-    for target in (_cpu, _gpu):
+    for target in (cpu.programs, cuda.programs):
         build = target.build
         monkeypatch.setattr(
             target, "build", lambda kernel, *rest, build=build: built.append(kernel) or build(kernel, *rest)

@@ -7,7 +7,8 @@ import pytest
 from conftest import assert_equal
 
 import cuda.parallel as par
-from cuda.parallel._describe import describe
+from cuda.parallel._arguments.describe import describe
+from cuda.parallel._arguments.values import no_values
 
 ak = pytest.importorskip("awkward")
 
@@ -44,7 +45,7 @@ def test_no_copy(on):
     data = on(np.arange(12))
     content = ak.contents.NumpyArray(data)
     for layout in (content, ak.contents.RegularArray(content, 4)):
-        addresses = []
+        addresses = no_values()
         describe((data, ak.Array(layout)), addresses)
         assert addresses[0] == addresses[1]
 

@@ -7,15 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from cuda.parallel import _bindings, _launch
+from cuda.parallel import _bindings
+from cuda.parallel._core import modes
+from cuda.parallel._targets import prepared
 
 INCLUDE = Path(__file__).parents[1] / "c_parallel" / "include"
+FLAGS = "-I", INCLUDE, "-I", INCLUDE.parents[1] / "_include"
 STRUCTS = {
     "cccl_bytes": _bindings.Bytes,
     "cccl_leaf": _bindings.Leaf,
     "cccl_port": _bindings.Port,
     "cccl_build": _bindings.Build,
-    "cccl_call": _bindings.Call,
+    "cccl_call": _bindings.CallHeader,
     "cccl_stage": _bindings.Stage,
     "cccl_watch": _bindings.Watch,
 }
@@ -29,15 +32,18 @@ def test_structs_have_the_layout_of_the_header(tmp_path):
             place = getattr(mirror, field)
             same = f"offsetof({name}, {field}) == {place.offset} && sizeof((({name}*)0)->{field}) == {place.size}"
             lines.append(f'_Static_assert({same}, "{name}.{field}");')
+    lines += [f'_Static_assert(CCCL_{name} == {bit}, "{name}");' for name, bit in vars(modes).items() if name.isupper()]
     (tmp_path / "layout.c").write_text("\n".join(lines))
-    done = subprocess.run(["cc", "-fsyntax-only", "-I", INCLUDE, tmp_path / "layout.c"], capture_output=True, text=True)
+    done = subprocess.run(["cc", "-fsyntax-only", *FLAGS, tmp_path / "layout.c"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert _launch._FIXED_HEADER.size == _bindings.Call.stream.offset
-    assert _launch._FIXED_HEADER.size + struct.calcsize("4Q") == ctypes.sizeof(_bindings.Call)
+    assert prepared.HEADER.size == _bindings.CallHeader.stream.offset
+    assert prepared.HEADER.size + struct.calcsize("4Q") == ctypes.sizeof(_bindings.CallHeader)
 
 
 def test_every_function_is_typed():
-    header = subprocess.run(["cc", "-E", "-P", INCLUDE / "cccl/c/parallel.h"], capture_output=True, text=True).stdout
+    header = subprocess.run(
+        ["cc", "-E", "-P", *FLAGS, INCLUDE / "cccl/c/parallel.h"], capture_output=True, text=True
+    ).stdout
     declared = dict(re.findall(r"(cccl_\w+)\(([^)]*)\);", header))
     assert declared.keys() == _bindings.SIGNATURES.keys()
     library = _bindings.get_bindings()
@@ -49,7 +55,7 @@ def test_every_function_is_typed():
 def test_failures_are_statuses_with_messages(capfd):
     library = _bindings.get_bindings()
     with pytest.raises(ValueError, match="not built for this algorithm"):
-        _bindings.check(library.cccl_device_reduce(bytes(_bindings.Call())))
+        _bindings.check(library.cccl_device_reduce(bytes(_bindings.CallHeader())))
     with pytest.raises(ValueError, match="at least one word"):
         _bindings.check(library.cccl_device_reduce_build(ctypes.c_void_p(), _bindings.Build()))
     assert library.cccl_device_reduce_cleanup(None) == 0

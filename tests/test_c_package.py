@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from cuda.parallel import _bindings, _gpu
+from cuda.parallel import _bindings
+from cuda.parallel._targets.cuda import programs
 
 ROOT = Path(__file__).parents[1]
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
@@ -43,7 +44,7 @@ def program(prefix):
 
 
 def test_kernel_builds_from_the_installed_headers(program):
-    assert "built for sm_80" in run(program, *_gpu.load_compilers(), status=77, CUDA_VISIBLE_DEVICES="").stdout
+    assert "built for sm_80" in run(program, *programs.load_compilers(), status=77, CUDA_VISIBLE_DEVICES="").stdout
 
 
 def test_cub_comes_from_the_toolkit_or_is_asked_for(prefix, tmp_path):
@@ -56,5 +57,5 @@ def test_cub_comes_from_the_toolkit_or_is_asked_for(prefix, tmp_path):
 
 
 def test_reduces(gpu, program):
-    printed = run(program, *_gpu.load_compilers(), *_bindings.get_paths()).stdout
+    printed = run(program, *programs.load_compilers(), *_bindings.get_paths()).stdout
     assert int(printed) == 42 + sum(i * i for i in range(1_000_000))

@@ -5,11 +5,12 @@ import os
 import pytest
 
 import cuda.parallel as par
-from cuda.parallel import _bindings, _gpu
+from cuda.parallel import _bindings
+from cuda.parallel._targets.cuda import devices, programs
 
 PLAN = """
-from cuda.parallel import _algorithm
-del _algorithm._SAMPLE_LAYOUTS[1:]  # for speed
+from cuda.parallel._runtime import plan as plans
+del plans._SAMPLE_LAYOUTS[1:]  # for speed
 x = np.empty(0, np.float32)
 plan = par.reduce_into(x, x, lambda a, b: a + b, 0)
 """
@@ -23,9 +24,9 @@ def test_report(python, tmp_path):
     report = python(command()).stdout
     for fact in (par.__version__, _bindings.library_path(), _bindings.installed("_include/cccl"), "numba 0."):
         assert fact in report
-    assert _gpu.load_compilers()[0] in report
-    assert "NVVM {}.{}, nvJitLink".format(*_gpu.compiler_releases()["NVVM"]) in report
-    assert ("GPU 0: sm_" if _gpu.has_gpu() else "none, so calls run on the CPU") in report
+    assert programs.load_compilers()[0] in report
+    assert "NVVM {}.{}, nvJitLink".format(*programs.compiler_releases()["NVVM"]) in report
+    assert ("GPU 0: sm_" if devices.has_gpu() else "none, so calls run on the CPU") in report
     assert f"{tmp_path / 'cache'} (not made yet)" in report
 
 
@@ -39,7 +40,7 @@ def test_report_says_what_is_wrong(python, tmp_path):
 
 
 def test_clear_cache(python, tmp_path):
-    python("from cuda.parallel import _cache\nfor key in 'ab': _cache.store(key, (0, bytes(2**19)))")
+    python("from cuda.parallel._targets import disk_cache\nfor key in 'ab': disk_cache.store(key, (0, bytes(2**19)))")
     (notes := tmp_path / "cache/notes.txt").touch()
     assert "2 entries, 1.0 MiB" in python(command()).stdout
     assert "removed 2 entries" in python(command("--clear-cache")).stdout

@@ -45,6 +45,18 @@ def test_scans_and_selections(on, data):
     assert_equal(par.reduce_by_key(x, x, max)[1], items[np.diff(items, prepend=-1) != 0])
 
 
+@pytest.mark.parametrize("width", [3, 70])
+def test_rows_and_ranges(on, data, width):
+    items, x, _ = data
+    rows, table, n = items[1:].reshape(-1, width), x[1:].reshape(-1, width), (N - 1) // width
+    for offsets in (on([2, 5, 5, n]), (on([2, 5, 5]), on([5, 5, n]))):
+        assert_equal(par.reduce(table, np.add, offsets=offsets), [rows[2:5].sum(0), 0 * rows[0], rows[5:].sum(0)])
+        assert_equal(par.inclusive_scan(table, np.add, offsets=offsets)[5:], rows[5:].cumsum(0))
+    assert_equal(par.sort(table, offsets=(on([9, 0]), on([n, 4])))[9:], np.sort(rows[9:], 0))
+    assert_equal(par.top_k(x, 3, offsets=(on([9, 0]), on([N, N])))[0], np.full((2, 3), 99))
+    assert_equal(par.unique(x, True, True, True), np.unique(items, True, True, True))
+
+
 def test_sorts_and_histograms(on, data):
     items, x, _ = data
     ordered = np.sort(items)

@@ -190,7 +190,7 @@ def test_refusals(on):
         (np.exceptions.AxisError, "axis 2", {"axis": 2}),
         (ValueError, "repeated axis", {"axis": (0, 0)}),
         (TypeError, "axis is 0.5", {"axis": 0.5}),
-        (ValueError, "both", {"axis": 0, "offsets": on([0])}),
+        (TypeError, "axis is", {"axis": (0, 1), "offsets": on([0])}),
         (ValueError, "num_items is 3", {"axis": 0, "num_items": 3}),
         (TypeError, "offsets is float64", {"offsets": on([0.0])}),
         (ValueError, "offsets has shape", {"offsets": on([0])[:0]}),

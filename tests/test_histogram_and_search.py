@@ -115,3 +115,10 @@ def test_scratch_holds_for_fewer_bins(on, rng):
     temp = on.scratch(plan(None, on(x), out, bins=edges))
     plan(temp, on(x), out, bins=edges[:40_001])
     assert_equal(out[:40_000], np.bincount(x, minlength=40_000))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_search_by_a_comparison(on, rng, side):
+    falling, x = np.sort(rng.integers(0, 99, 500))[::-1], rng.integers(-5, 105, 300)
+    found = par.searchsorted(on(falling), on(x), side, less=lambda a, b: a > b)
+    assert_equal(found, np.searchsorted(-falling, -x, side))

@@ -11,14 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cuda.parallel import _bindings, _gpu
-from cuda.parallel._device_array import strided_view_class
-from cuda.parallel._errors import mismatched_compilers
+from cuda.parallel import _bindings, _targets
+from cuda.parallel._core.errors import mismatched_compilers
+from cuda.parallel._targets.cuda import devices, programs
+from cuda.parallel._targets.cuda.device_array import strided_view_class
 
 ROOT = Path(__file__).parents[1]
 PRECOMPILE = """
-from cuda.parallel import _algorithm, _gpu
-del _algorithm._SAMPLE_LAYOUTS[1:]  # for speed
+from cuda.parallel._runtime import plan as plans
+from cuda.parallel._targets.cuda import programs
+del plans._SAMPLE_LAYOUTS[1:]  # for speed
 def precompile():
     return par.reduce_into(np.ones(1), np.ones(1), lambda a, b: a + b, None).precompile("sm_90")["sm_90"]
 """
@@ -42,12 +44,12 @@ def test_cure_for_mixed_releases(nvrtc, nvvm, linker, command):
 
 
 def test_call_and_report_name_a_newer_nvvm(python):
-    major, minor = _gpu.compiler_releases()["nvJitLink"]
+    major, minor = programs.compiler_releases()["nvJitLink"]
     source = f"""
 from cuda.parallel import __main__
-from cuda.parallel._compiler import gpu
+from cuda.parallel._targets.cuda import compiler as gpu
 gpu.nvvm.compile_ir = lambda *modules, **options: b"code that nvJitLink cannot read"
-_gpu._nvvm_release = lambda: ({major}, 99)
+programs._nvvm_release = lambda: ({major}, 99)
 __main__.report()
 precompile()
 """
@@ -57,24 +59,24 @@ precompile()
 
 
 def test_releases_are_compared_only_after_a_failure(python):
-    python(PRECOMPILE + "del _gpu.compiler_releases\nassert precompile()")
+    python(PRECOMPILE + "del programs.compiler_releases\nassert precompile()")
     python(PRECOMPILE + "assert precompile() and 'libnvvm' not in open('/proc/self/maps').read()")
 
 
 def test_call_without_an_array_needs_no_gpu_extra(python):
     python("""
-        from cuda.parallel import _gpu
+        from cuda.parallel._targets.cuda import devices
         sys.modules["numba_cuda"] = sys.modules["cuda.pathfinder"] = None
-        _gpu.has_gpu = lambda: True
+        devices.has_gpu = lambda: True
         total = par.reduce(par.CountingIterator(1), np.add, num_items=4)
         assert total == 10 and isinstance(total, np.ndarray | np.generic)
     """)
 
 
 def test_call_without_an_array_takes_the_gpu_with_the_extra(monkeypatch):
-    monkeypatch.setattr(_gpu, "has_gpu", lambda: True)
-    monkeypatch.setattr(_bindings, "query_int", {"cccl_current_device": 3}.get)
-    assert _gpu.default_device() == 3
+    monkeypatch.setattr(devices, "has_gpu", lambda: True)
+    monkeypatch.setattr(devices, "query_int", {"cccl_current_device": 3}.get)
+    assert _targets.default_device() == 3
 
 
 def test_first_build_at_exit(python):
@@ -92,14 +94,14 @@ atexit.register(setattr, threading.Thread, "start", refuse)  # as Python 3.12 do
 def test_fork_waits_for_nvrtc(python):
     source = """
 import os, signal, threading, time
-started, finished, warp_ir = threading.Event(), [], _gpu._warp_ir
+started, finished, warp_ir = threading.Event(), [], programs._warp_ir
 def slowly(words):
     started.set()
     time.sleep(0.5)
     finished.append(warp_ir(words))
     return finished[-1]
-_gpu._warp_ir = slowly
-_gpu.start_warp_ir()
+programs._warp_ir = slowly
+programs.start_warp_ir()
 started.wait()
 if os.fork() == 0:
     signal.alarm(200)

@@ -137,3 +137,37 @@ def test_constant_iterator_of_an_array(on):
     assert_equal(par.transform(np.add, on([1, 2]), par.ConstantIterator(on(5))), [6, 7])
     with pytest.raises(TypeError, match="must be a number"):
         par.reduce(par.ConstantIterator(on([1, 2, 3])), np.add, num_items=2)
+
+
+def test_slices_follow_lists(on, rng):
+    items, order = rng.integers(0, 99, 40), rng.permutation(40)
+    x = on(items)
+    cases = [
+        (
+            par.TransformIterator((x, par.CountingIterator(), on([100])), lambda t: t[0] * t[2] + t[1]),
+            items * 100 + np.arange(40),
+        ),
+        (par.ReverseIterator(x[::2])[3:], items[::2][::-1][3:]),
+        (par.PermutationIterator(x, on(order)), items[order]),
+        (par.ReverseIterator(par.CountingIterator(5, 2)[2:30]), np.arange(9, 65, 2)[::-1]),
+    ]
+    for iterator, expected in cases:
+        for part in (slice(3, 11), slice(7, None), slice(None, -4), slice(-5, 99), slice(9, 2), slice(4, 5)):
+            out = on.empty(len(expected[part]), int)
+            assert iterator[part].shape == out.shape
+            assert_equal(par.transform(abs, iterator[part], out=out), expected[part])
+    assert_equal(par.transform(np.add, par.ReverseIterator(x)[4:5], x[:3]), items[-5] + items[:3])
+    assert_equal(par.transform(np.add, par.CountingIterator(1, 3)[10:][2:], x[:3]), np.add(items[:3], [37, 40, 43]))
+    out = on(np.zeros(6, int))
+    par.inclusive_scan(x[:3], np.add, out=par.ReverseIterator(out)[1:4])
+    assert_equal(out, [0, 0, *items[:3].cumsum()[::-1], 0])
+
+
+def test_slices_that_are_refused(on):
+    for index in (3, slice(0, 9, 2), slice(0.5, 2)):
+        with pytest.raises(TypeError, match="slice"):
+            par.CountingIterator()[index]
+    with pytest.raises(ValueError, match="no end to count back from"):
+        par.reduce(par.CountingIterator()[:-1], np.add)
+    with pytest.raises(ValueError, match="expected one axis"):
+        par.reduce(par.ReverseIterator(on(np.ones((2, 2))))[1:], np.add)

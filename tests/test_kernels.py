@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 import cuda.parallel as par
-from cuda.parallel import _algorithm, _bindings, _gpu, _launch
+from cuda.parallel import _bindings
+from cuda.parallel._runtime import plan as plans
+from cuda.parallel._targets.cuda import Cuda, programs
 
 ARCHS = {"sm_75": (12, 0), "sm_80": (12, 0), "sm_90": (12, 0), "sm_100": (12, 8)}  # and the first toolkit for each
 F4, I1, I8 = np.empty(0, np.float32), np.empty(0, np.int8), np.empty(0, np.int64)
@@ -29,6 +31,11 @@ PLANS = {
     "transform": lambda: par.transform_into(F4, par.ShuffleIterator(0), (TABLE[:0], I1), lambda x, i: (x, i)),
     "segments": lambda: par.reduce_into(F4, F4, np.add, 0, offsets=I8),
     "starts and ends": lambda: par.reduce_into(F4, F4, np.add, 0, offsets=(I8, I8)),
+    "rows": lambda: par.reduce_into(GRID, GRID, np.add, 0, offsets=I8),
+    "gathered rows": lambda: par.reduce_into(par.PermutationIterator(GRID, I8), GRID, max, offsets=I8),
+    "scan of rows": lambda: par.inclusive_scan_into(GRID, GRID, np.add, offsets=I8),
+    "top_k of ranges": lambda: par.top_k_into(F4, F4, I8, 2, offsets=(np.empty(5, int),) * 2),
+    "sort of ranges": lambda: par.sort_into(F4, F4, offsets=(np.empty(5, int),) * 2),
     "columns": lambda: par.reduce_into(GRID, GRID[0], np.add, 0, axis=0),
     "scan": lambda: par.inclusive_scan_into(F4, F4, np.add, None),
     "segmented scan": lambda: par.exclusive_scan_into(F4, F4, np.add, 0, offsets=I8),
@@ -48,8 +55,8 @@ PLANS = {
 
 @pytest.mark.parametrize("name", PLANS)
 def test_kernels_link_for_every_architecture(name, monkeypatch):
-    monkeypatch.setattr(_algorithm, "_SAMPLE_LAYOUTS", _algorithm._SAMPLE_LAYOUTS[:1])
-    oldest = min(_gpu.compiler_releases().values())
+    monkeypatch.setattr(plans, "_SAMPLE_LAYOUTS", plans._SAMPLE_LAYOUTS[:1])
+    oldest = min(programs.compiler_releases().values())
     archs = [arch for arch, first in ARCHS.items() if first <= oldest]
     cubins = PLANS[name]().precompile(*archs)
     assert list(cubins) == archs
@@ -61,9 +68,7 @@ def test_kernels_link_for_every_architecture(name, monkeypatch):
 
 def test_the_plans_cover_every_kernel(monkeypatch):
     algorithms = set()
-    monkeypatch.setattr(
-        _launch, "find_program", lambda call, kernel, arch: algorithms.add(kernel.algorithm) or mock.Mock()
-    )
+    monkeypatch.setattr(Cuda, "program", lambda target, kernel, debug: algorithms.add(kernel.pattern) or mock.Mock())
     for plan in PLANS.values():
         plan().precompile("sm_90")
     assert algorithms == set(_bindings.ALGORITHMS)

@@ -9,7 +9,7 @@ import pytest
 from conftest import assert_equal, host
 
 import cuda.parallel as par
-from cuda.parallel import _launch
+from cuda.parallel._targets import target
 
 SLOW = 100_000_000  # clock cycles
 
@@ -178,7 +178,7 @@ def test_cuda_array_interface(gpu):
 
 
 def test_numba_device_arrays(gpu):
-    from cuda.parallel._compiler import gpu as _  # noqa: F401 (loads numba.cuda with any NumPy)
+    from cuda.parallel._targets.cuda import compiler as _  # noqa: F401 (loads numba.cuda with any NumPy)
 
     cuda = pytest.importorskip("numba.cuda")
     stream = cuda.stream()
@@ -283,7 +283,7 @@ def test_a_capture_survives_dropped_results_and_kernels(gpu, non_blocking):
         stream.begin_capture()
         plan(temp, x, x)
         del dropped, plan
-        _launch._find_program.cache_clear()
+        target._find_program.cache_clear()
         gc.collect()
         graph = stream.end_capture()
         graph.launch(stream)

@@ -43,7 +43,7 @@ REFUSED = {
         lambda x: par.searchsorted(x.reshape(2, 2), x.reshape(2, 2), axis=0, absolute=True),
     ],
     "keepdims=True is for axes": [lambda x: par.reduce(x, np.add, offsets=x, keepdims=True)],
-    "axis and offsets": [lambda x: par.searchsorted(x, x[:3], axis=5, offsets=x)],
+    "axis 5 is out of bounds": [lambda x: par.searchsorted(x, x[:3], axis=5, offsets=x)],
     "given edges have their own": [lambda x: par.histogram(x, x, (0, 1))],
     "stream is 'junk'": [lambda x: par.sort_into(x, x)(None, x, x, stream="junk")],
     "given twice": [lambda x: par.transform_into(x, x, abs)(None, x, x, 2, num_items=3)],

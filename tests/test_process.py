@@ -12,7 +12,9 @@ import pytest
 from conftest import host
 
 import cuda.parallel as par
-from cuda.parallel import _cache, _cpu, _dispatch, _launch
+from cuda.parallel._runtime import dispatch
+from cuda.parallel._targets import disk_cache, target
+from cuda.parallel._targets.cpu import threads as cpu_threads
 
 PROGRAM = """
     import math
@@ -58,19 +60,19 @@ def test_unusable_folders(tmp_path, monkeypatch):
     (tmp_path / "public").chmod(0o777)
     for folder in ("file/cache", "public"):
         monkeypatch.setenv("CUDA_PARALLEL_CACHE_DIR", str(tmp_path / folder))
-        assert _cache.cached("key", lambda: (1, b"code")) == (1, b"code")
-        assert _cache.load("key") is None
+        assert disk_cache.cached("key", lambda: (1, b"code")) == (1, b"code")
+        assert disk_cache.load("key") is None
     assert not list((tmp_path / "public").iterdir())
 
 
 def test_cache_is_bounded_and_keeps_the_recent(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_PARALLEL_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(_cache, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(disk_cache, "MOST_BYTES", 20_000)
     (tmp_path / "notes.txt").write_bytes(bytes(50_000))
     for key in range(400):
-        _cache.store(key, (key, bytes(1000)))
-    assert len(_cache.entries()) < 200
-    assert _cache.load(399) == (399, bytes(1000))
+        disk_cache.store(key, (key, bytes(1000)))
+    assert len(disk_cache.entries()) < 200
+    assert disk_cache.load(399) == (399, bytes(1000))
     assert (tmp_path / "notes.txt").exists()
 
 
@@ -138,13 +140,13 @@ def test_classes_made_in_a_loop_are_freed(on):
 
 
 def test_old_kernels_are_freed(on, monkeypatch):
-    monkeypatch.setattr(_dispatch, "MOST_PROGRAMS", 2)
-    x, before = on([1]), set(_launch._programs)
+    monkeypatch.setattr(dispatch, "MOST_PREPARED", 2)
+    x, before = on([1]), set(target._programs)
     for k in range(12):
         assert host(par.transform(eval(f"lambda v: v + {k}"), x)) == 1 + k
-    _launch._find_program.cache_clear()
+    target._find_program.cache_clear()
     gc.collect()
-    assert 1 <= len(set(_launch._programs) - before) <= 2 + _dispatch.MOST_SHORTCUTS
+    assert 1 <= len(set(target._programs) - before) <= 2 + dispatch.MOST_SHORTCUTS
 
 
 def test_missing_gpu_dependency_names_the_command(python):
@@ -169,7 +171,7 @@ def test_cuda_path_comes_first(monkeypatch):
 def test_ctrl_c_stops_any_call(python, threads):
     source = """
         import os, signal, threading, time
-        from cuda.parallel import _cpu
+        from cuda.parallel._targets.cpu import threads as pool
         def spin(x):
             while x == 0:
                 x = x * x
@@ -177,7 +179,7 @@ def test_ctrl_c_stops_any_call(python, threads):
         def interrupt_when_working():
             for _ in range(2):  # the first time it may have been on its way in
                 time.sleep(0.1)
-                while sys._current_frames()[threading.main_thread().ident].f_code is not _cpu.Schedule.run.__code__:
+                while sys._current_frames()[threading.main_thread().ident].f_code is not pool.Schedule.run.__code__:
                     time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGINT)
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -263,11 +265,11 @@ def test_an_operator_that_prints_is_refused_on_the_cpu():
 def test_threads_follow_the_affinity(python):
     source = """
         import os
-        from cuda.parallel import _cpu
+        from cuda.parallel._targets.cpu import threads as cpu_threads
         x, core = np.ones(2**24), min(os.sched_getaffinity(0))
         par.reduce(x, np.add)
         os.sched_setaffinity(0, {core})
-        print(_cpu.num_threads())
+        print(cpu_threads.num_threads())
         os.environ["NUMBA_NUM_THREADS"] = "2"
         for _ in range(20):
             par.reduce(x, np.add)
@@ -295,9 +297,9 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, own, files, th
     for name, text in (files | {"own": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(_cpu, "CGROUPS", tmp_path)
-    monkeypatch.setattr(_cpu, "OWN_CGROUPS", tmp_path / "own")
-    monkeypatch.setattr(_cpu, "_quota", _cpu._quota.__wrapped__)
+    monkeypatch.setattr(cpu_threads, "CGROUPS", tmp_path)
+    monkeypatch.setattr(cpu_threads, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(cpu_threads, "_quota", cpu_threads._quota.__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
-    assert _cpu.num_threads() == threads
+    assert cpu_threads.num_threads() == threads

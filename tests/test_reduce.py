@@ -220,7 +220,7 @@ def test_output_inside_the_input(on):
 
 
 def test_numba_decorated_operators(on):
-    from cuda.parallel._compiler import gpu  # noqa: F401 (loads numba.cuda with any NumPy)
+    from cuda.parallel._targets.cuda import compiler  # noqa: F401 (loads numba.cuda with any NumPy)
 
     for decorate in (numba.njit, functools.partial(numba.cuda.jit, device=True)):
         assert_equal(par.reduce(on([4, 2, 9]), decorate(smaller)), 2)

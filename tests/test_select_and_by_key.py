@@ -101,3 +101,16 @@ def test_large_keys_and_values(on, rng):
     result = par.reduce_by_key(par.SubarrayIterator(on(keys[:, 0]), 1), par.SubarrayIterator(on(x[:, :2]), 2), np.add)
     assert_equal(result, (keys[starts, 0], np.add.reduceat(x[:, :2], starts)))
     assert_equal(par.select(par.SubarrayIterator(on(x), 2), lambda m: m[0, 0] > 4), x[x[:, 0, 0] > 4])
+
+
+def test_equal_says_what_a_run_is(on, rng):
+    keys, x = np.sort(rng.integers(0, 5000, 300_000)), rng.integers(0, 9, 300_000)
+    tens = lambda a, b: a // 10 == b // 10
+    heads = np.flatnonzero(np.diff(keys // 10, prepend=-1))
+    assert_equal(par.reduce_by_key(on(keys), on(x), np.add, equal=tens), (keys[heads], np.add.reduceat(x, heads)))
+    assert_equal(par.unique_by_key(on(keys), on(x), equal=tens), (keys[heads], x[heads]))
+    assert_equal(par.run_length_encode(on(keys), equal=tens)[1], np.diff(heads, append=len(x)))
+    assert_equal(par.scan_by_key(on(keys), on(x), np.add, equal=tens), par.scan_by_key(keys // 10, x, np.add))
+    assert_equal(par.run_length_encode(on([1, 2, 3, 2, 3]), equal=lambda before, key: key == before + 1)[1], [3, 2])
+    with pytest.raises(TypeError, match="equal returns"):
+        par.run_length_encode(on(keys), equal=lambda a, b: (a, b))

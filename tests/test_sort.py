@@ -257,3 +257,8 @@ def test_indices_of_rows_past_four_billion_items(gpu):
 def test_nans_keep_their_bits(on):
     x = np.array([np.nan, 1, -np.nan])
     assert_equal(host(par.sort(on(x))).view(np.int64), x[[1, 0, 2]].view(np.int64))
+
+
+def test_many_float16(on, rng):
+    items = rng.integers(1, 120, 300_000) - 60.5
+    assert_equal(par.sort(on(items, np.float16)), np.sort(items))

@@ -4,15 +4,14 @@ Each algorithm is called with one argument changed at a time: first with nothing
 """
 
 import collections
-import gc
 
 import numpy as np
 import pytest
 from conftest import assert_equal, host
 
 import cuda.parallel as par
-from cuda.parallel import _inference, _launch
-from cuda.parallel._dispatch import Dispatcher
+from cuda.parallel._runtime import algorithm
+from cuda.parallel._targets import target
 
 N = 300
 Point, Velocity = collections.namedtuple("Point", "x y"), collections.namedtuple("Velocity", "x y")
@@ -54,6 +53,7 @@ def choices(on, rng):
         "stream": [None, "junk"],
         **{name: [False, True, *flags] for name in ("keepdims", "reverse", "descending", "absolute", "exclusive")},
         **{name: [False, True, 1.0] for name in ("commutative", "fastmath", "largest")},
+        **{f"return_{name}": [False, True] for name in ("index", "inverse", "counts")},
     }
 
 
@@ -72,6 +72,7 @@ ALGORITHMS = {
     "reduce_by_key": "keys x op init dtype map finish commutative",
     "unique_by_key": "keys x",
     "run_length_encode": "x",
+    "unique": "x return_index return_inverse return_counts",
     "sort": f"x {SORTING}",
     "argsort": f"x {SORTING} absolute",
     "sort_by_key": "keys x key descending",
@@ -104,26 +105,21 @@ def outcome(on, name, arguments):
             arguments["out"][...] = original  # it was the input
 
 
-@pytest.fixture(scope="module")
-def dispatchers():
-    return [thing for thing in gc.get_objects() if type(thing) is Dispatcher]
+def forget_calls():
+    for declared in algorithm.ALGORITHMS.values():
+        declared.dispatcher.forget()
 
 
-def forget_calls(dispatchers):
-    for dispatcher in dispatchers:
-        dispatcher.__init__(dispatcher._prepare, dispatcher._defer)
-
-
-def forget_kernels(dispatchers, monkeypatch, folder):
-    forget_calls(dispatchers)
+def forget_kernels(monkeypatch, folder):
+    forget_calls()
     monkeypatch.setenv("CUDA_PARALLEL_CACHE_DIR", str(folder))
-    _launch._programs.clear()
-    for function in (_launch._find_program, _inference.returned):
+    target._programs.clear()
+    for function in (target._find_program, target._returned):
         function.cache_clear()
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_each_argument_in_turn(on, rng, name, dispatchers, monkeypatch, tmp_path):
+def test_each_argument_in_turn(on, rng, name, monkeypatch, tmp_path):
     values = choices(on, rng)
     keywords = [*ALGORITHMS[name].split(), "num_items", "stream"]
     usual = {keyword: values[keyword][0] for keyword in keywords} | (
@@ -135,11 +131,11 @@ def test_each_argument_in_turn(on, rng, name, dispatchers, monkeypatch, tmp_path
 
     first = []
     for arguments in reversed(calls):
-        forget_calls(dispatchers)
+        forget_calls()
         first.insert(0, outcome(on, name, arguments))
     assert sum(len(result) == 4 or result[0] is tuple for result in first) > len(calls) // 4
 
-    forget_kernels(dispatchers, monkeypatch, tmp_path)  # so that what shares a key is now built in the other order
+    forget_kernels(monkeypatch, tmp_path)  # so that what shares a key is now built in the other order
     for arguments, expected in zip(calls, first, strict=True):
         for warm in (usual, usual | {"num_items": None}) * 17:
             outcome(on, name, warm)

@@ -1,14 +1,17 @@
 """Parallel algorithms for GPU and CPU arrays, with operators written in plain Python."""
 
-from . import algorithms, iterators
-from ._algorithm import Plan
-from ._device_array import DeviceArray
-from ._errors import CompileError, CudaError
-from ._faults import synchronize
+from . import _interop, algorithms, iterators  # noqa: F401
+from ._core.errors import CompileError, CudaError
+from ._ir.atomics import atomic_add
+from ._runtime.plan import Plan
+from ._targets.cuda.device_array import DeviceArray
+from ._targets.faults import synchronize
+from ._targets.shapes import ArraySpec
 from .algorithms import *  # noqa: F403
 from .iterators import *  # noqa: F403
+from .raw import RawOperator
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "CudaError", "DeviceArray", "Plan", "synchronize"]
+__all__ = ["ArraySpec", "CompileError", "CudaError", "DeviceArray", "Plan", "RawOperator", "atomic_add", "synchronize"]
 __all__ += algorithms.__all__
 __all__ += iterators.__all__

@@ -7,8 +7,11 @@ import os
 import platform
 from collections.abc import Callable
 
-from . import __version__, _bindings, _cache, _cpu, _gpu
-from ._errors import CudaError, mismatched_compilers, missing_gpu_dependency
+from . import __version__, _bindings
+from ._core.errors import CudaError, mismatched_compilers, missing_gpu_dependency
+from ._targets import disk_cache
+from ._targets.cpu import threads
+from ._targets.cuda import programs
 
 OPTIONAL = ("torch", "jax", "awkward", "dask")
 
@@ -31,10 +34,10 @@ def _gpus() -> list[str]:
 
 
 def _gpu_compilers() -> list[str]:
-    paths = _gpu.load_compilers()
+    paths = programs.load_compilers()
     if missing := [package for package in ("numba-cuda", "cuda-core") if not _version(package)]:
         raise missing_gpu_dependency(f"no {' or '.join(missing)}")
-    releases = _gpu.compiler_releases()
+    releases = programs.compiler_releases()
     if mismatch := mismatched_compilers(releases):
         raise mismatch
     return [", ".join(f"{name} {major}.{minor}" for name, (major, minor) in releases.items()), *paths]
@@ -45,28 +48,28 @@ def _optional() -> list[str]:
 
 
 def _cache_size() -> str:
-    entries = _cache.entries()
+    entries = disk_cache.entries()
     return f"{len(entries)} entries, {sum(status.st_size for status, _ in entries) / 2**20:.1f} MiB"
 
 
 def _cache_state() -> list[str]:
-    place = _cache.folder()
+    place = disk_cache.folder()
     if not place.exists():
         return [f"{place} (not made yet)"]
-    if not _cache.is_private(place):
+    if not disk_cache.is_private(place):
         return [str(place), "not used, since anyone may write to it: run chmod o-w on it"]
-    limit = f"of at most {_cache.MOST_BYTES >> 20} MiB" if os.access(place, os.W_OK) else "(read-only)"
+    limit = f"of at most {disk_cache.MOST_BYTES >> 20} MiB" if os.access(place, os.W_OK) else "(read-only)"
     return [str(place), f"{_cache_size()} {limit}"]
 
 
 SECTIONS: dict[str, Callable[[], list[str]]] = {
     "cuda.parallel": lambda: [f"{__version__}, on Python {platform.python_version()} and NumPy {_version('numpy')}"],
     "library": lambda: [_bindings.library_path()],
-    "CPU": lambda: [f"{platform.machine()}, {_cpu.num_threads()} threads"],
+    "CPU": lambda: [f"{platform.machine()}, {threads.num_threads()} threads"],
     "GPUs": _gpus,
     "toolkit": lambda: [_bindings.toolkit() or "none, and none is needed with the cu12 or cu13 extra"],
     "headers": lambda: [os.fsdecode(flag).removeprefix("-I") for flag in _bindings.get_paths()],
-    "compilers": lambda: [f"{name} {version}" for name, version in _cache.compiler_versions().items()],
+    "compilers": lambda: [f"{name} {version}" for name, version in disk_cache.compiler_versions().items()],
     "GPU compilers": _gpu_compilers,
     "optional": _optional,
     "cache": _cache_state,
@@ -90,10 +93,10 @@ def main() -> None:
         return report()
     size = _cache_size()
     try:
-        _cache.trim(0)
+        disk_cache.trim(0)
     except OSError as error:
-        parser.exit(1, f"cannot clear {_cache.folder()}: {error.strerror}\n")
-    print(f"removed {size} from {_cache.folder()}")
+        parser.exit(1, f"cannot clear {disk_cache.folder()}: {error.strerror}\n")
+    print(f"removed {size} from {disk_cache.folder()}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 
 import cuda
 
-from ._errors import CudaError
+from ._core.errors import CudaError
 
 ALGORITHMS = (
     "transform",
@@ -72,7 +72,7 @@ class Build(ctypes.Structure):
     )
 
 
-class Call(ctypes.Structure):
+class CallHeader(ctypes.Structure):
     _fields_ = (
         ("program", c_void_p),
         ("device", c_int64),
@@ -122,7 +122,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 }
 for _name in ALGORITHMS:
     SIGNATURES[f"cccl_device_{_name}_build"] = (POINTER(c_void_p), POINTER(Build))
-    SIGNATURES[f"cccl_device_{_name}"] = (c_char_p,)  # a packed Call and its state: the cheapest thing to convert
+    SIGNATURES[f"cccl_device_{_name}"] = (c_char_p,)  # a packed cccl_call and its state: the cheapest thing to convert
     SIGNATURES[f"cccl_device_{_name}_cleanup"] = (c_void_p,)
 
 

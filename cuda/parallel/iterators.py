@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from . import _nodes as nodes
-from . import _storage
-from ._describe import READERS, Values, describe
-from ._kernel import staged
-from ._libraries import untraced
-from ._nodes import Description
-from ._options import integer
-from ._promotion import promote
-from ._types import FLOAT64, MOST_NESTING, strong
+from ._arguments.describe import READERS, describe
+from ._arguments.libraries import untraced
+from ._arguments.values import Values, no_values
+from ._core.options import frozen, integer
+from ._core.promotion import promote
+from ._core.types import FLOAT64, MOST_NESTING, strong
+from ._ir import lazy, storage
+from ._ir.emitter import staged
+from ._ir.nodes import Description, Fixed, Group, Scope
 
 __all__ = [
     "CacheModifiedInputIterator",
@@ -50,9 +50,16 @@ class Iterator:
     @untraced
     def shape(self) -> tuple[int, ...] | None:
         """The shape of the arrays that it is made of, or None if it is endless."""
-        from ._call import Call
+        description = self._describe(values := no_values())
+        shape = Scope("shape", values.lengths).build(description, type(self).__name__).shape
+        return None if shape is None else tuple(shape)
 
-        return Call("shape").build(self._describe([]), type(self).__name__).shape
+    def __getitem__(self, part: slice) -> "Iterator":
+        """`it[a:b]` and `it[a:]`, as for a list."""
+        if not isinstance(part, slice) or part.step not in (None, 1):
+            raise TypeError(f"an iterator takes a slice with no step, such as [2:5], and not {part!r}")
+        start, stop = (end if end is None else integer("a slice's end", frozen(end)) for end in (part.start, part.stop))
+        return SlicedIterator(self, start or 0, stop)
 
     def __len__(self) -> int:
         if not (shape := self.shape):
@@ -66,6 +73,13 @@ class Iterator:
         return f"{type(self).__name__}({', '.join(map(_show, self._parts))})"
 
 
+class SlicedIterator(Iterator):
+    def _describe(self, values: Values) -> Description:
+        inner = describe(self._parts[0], values)
+        values.lengths += (self._parts[1:],)
+        return lazy.Slice, inner
+
+
 def _show(part: Any) -> str:
     if isinstance(part, tuple):
         return f"({', '.join(map(_show, part))})"
@@ -75,7 +89,7 @@ def _show(part: Any) -> str:
 
 
 def _zip(*parts: Description) -> Description:
-    return nodes.Group, "tuple", (), None, *parts
+    return Group, "tuple", (), None, *parts
 
 
 def _check_function(owner: Iterator, function: Any) -> Any:
@@ -110,9 +124,9 @@ class CountingIterator(Iterator):
     def _describe(self, values: Values) -> Description:
         start, step = self._parts
         return (
-            nodes.StarMap,
-            _zip((nodes.Position,), describe(start, values), describe(step, values)),
-            (nodes.Fixed, _count),
+            lazy.StarMap,
+            _zip((lazy.Position,), describe(start, values), describe(step, values)),
+            (Fixed, _count),
         )
 
 
@@ -123,7 +137,7 @@ class ConstantIterator(Iterator):
     array([10, 11, 12])
     """
 
-    _node = nodes.repeated
+    _node = lazy.repeated
 
     def __init__(self, value: Any) -> None:
         super().__init__(value.reshape(())[()] if isinstance(value, np.ndarray) and value.size == 1 else value)
@@ -136,7 +150,7 @@ class TransformIterator(Iterator):
     array(14)
     """
 
-    _node = nodes.Map
+    _node = lazy.Map
 
     def __init__(self, it: Any, f: Any) -> None:
         super().__init__(it, _check_function(self, f))
@@ -169,17 +183,17 @@ class SubarrayIterator(Iterator):
         super().__init__(array, integer("ndim", ndim))
 
     def _describe(self, values: Values) -> Description:
-        return _storage.subarrays, describe(self._parts[0], values), self._parts[1]
+        return storage.subarrays, describe(self._parts[0], values), self._parts[1]
 
 
 class PermutationIterator(Iterator):
-    """`values[indices[i]]`, to read or to write. An index that is negative or too large is a fault.
+    """`values[indices]`, items or whole rows, to read or to write. An index that is negative or too large is a fault.
 
     >>> par.transform(abs, par.PermutationIterator(np.array([10, 20, 30]), np.array([2, 0])))
     array([30, 10])
     """
 
-    _node = nodes.Gather
+    _node = lazy.Gather
 
     def __init__(self, values: Any, indices: Any) -> None:
         super().__init__(values, indices)
@@ -192,7 +206,7 @@ class ReverseIterator(Iterator):
     array([2, 1, 0])
     """
 
-    _node = nodes.Flip
+    _node = lazy.Flip
 
     def __init__(self, it: Any) -> None:
         super().__init__(it)
@@ -227,12 +241,13 @@ class ShuffleIterator(Iterator):
 
     def _describe(self, values: Values) -> Description:
         n, seed = self._parts
+        values.lengths += ((n,),)
         half_bits = max((n.bit_length() + 1) // 2, 3)  # narrower halves mix poorly
         numbers = n, half_bits, np.uint64((seed + 1) * 0xBF58476D1CE4E5B9 % 2**64)
         return (
-            nodes.StarMap,
-            _zip((nodes.Position, (n,)), *[describe(x, values) for x in numbers]),
-            (nodes.Fixed, _shuffled),
+            lazy.StarMap,
+            _zip((lazy.positions,), *[describe(x, values) for x in numbers]),
+            (Fixed, _shuffled),
         )
 
 
@@ -244,12 +259,12 @@ class CacheModifiedInputIterator(Iterator):
     """
 
     def __init__(self, array: Any, modifier: str = "stream") -> None:
-        if modifier not in _storage.HINTS:
-            raise ValueError(f"modifier is {modifier!r}: expected one of {', '.join(_storage.HINTS)}")
+        if modifier not in storage.HINTS:
+            raise ValueError(f"modifier is {modifier!r}: expected one of {', '.join(storage.HINTS)}")
         super().__init__(array, modifier)
 
     def _describe(self, values: Values) -> Description:
-        return _storage.hinted, describe(self._parts[0], values), self._parts[1]
+        return storage.hinted, describe(self._parts[0], values), self._parts[1]
 
 
 class TransformOutputIterator(Iterator):
@@ -261,7 +276,7 @@ class TransformOutputIterator(Iterator):
     array(5.)
     """
 
-    _node = nodes.StoreMap
+    _node = lazy.StoreMap
 
     def __init__(self, it: Any, f: Any) -> None:
         super().__init__(it, _check_function(self, f))
@@ -276,7 +291,7 @@ class DiscardIterator(Iterator):
     array([0, 0, 1])
     """
 
-    _node = nodes.Discard
+    _node = lazy.Discard
 
     def __init__(self) -> None:
         super().__init__()

@@ -11,19 +11,20 @@ import numpy as np
 from numba.core import cgutils
 from numba.core import types as nb
 
-from .. import _types as types
+from .._core import types
 from . import integers, objects
-from .numba_types import WIDE, Fixed, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
+from .numba_types import WIDE, Known, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 
 def _is_tuple(value: Value) -> bool:
     return isinstance(value.type, nb.BaseTuple)
 
 
-def _array(g: Emitter, items: list[Value]) -> Value:
+def _array(g: LlvmEmitter, items: list[Value]) -> Value:
     return g.compound(g.unify(items), "array")
 
 
@@ -31,7 +32,7 @@ def _shape(value: Value) -> tuple[int, ...]:
     return types.tuple_shape(from_numba(value.type)) if _is_tuple(value) else ()
 
 
-def _fixed(g: Emitter, table: Value, shape: tuple[int, ...]) -> Value:
+def _fixed(g: LlvmEmitter, table: Value, shape: tuple[int, ...]) -> Value:
     """A captured array as a sub-array. Its shape is known only at run time, so the other operand says what it is."""
     if table.type.ndim != len(shape):
         raise Unsupported(f"a {show(table.type)} does not match a sub-array of shape {shape}")
@@ -44,7 +45,7 @@ def _fixed(g: Emitter, table: Value, shape: tuple[int, ...]) -> Value:
     return _array(g, [_fixed(g, item, shape[1:]) for item in items] if shape[1:] else items)
 
 
-def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
+def elementwise(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value:
     """Broadcasts as NumPy does: an operand with fewer axes repeats along the first."""
     for argument in arguments:
         objects.check_sequence(argument.type)
@@ -61,7 +62,7 @@ def elementwise(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     return _array(g, [elementwise(g, function, row) if ndim > 1 else g.call(function, *row) for row in rows])
 
 
-def _transpose(g: Emitter, matrix: Value) -> Value:
+def _transpose(g: LlvmEmitter, matrix: Value) -> Value:
     if len(_shape(matrix)) > 2:
         raise Unsupported("only a matrix can be transposed")
     if len(_shape(matrix)) < 2:
@@ -69,7 +70,7 @@ def _transpose(g: Emitter, matrix: Value) -> Value:
     return _array(g, [_array(g, list(column)) for column in zip(*map(g.fields, g.fields(matrix)), strict=True)])
 
 
-def _matmul(g: Emitter, a: Value, b: Value) -> Value:
+def _matmul(g: LlvmEmitter, a: Value, b: Value) -> Value:
     if isinstance(a.type, nb.Array) and _shape(b):
         a = _fixed(g, a, _shape(b)[:1] * a.type.ndim)
     if isinstance(b.type, nb.Array) and _shape(a):
@@ -84,8 +85,10 @@ def _matmul(g: Emitter, a: Value, b: Value) -> Value:
     return functools.reduce(operator.add, map(operator.mul, g.fields(a), g.fields(b)))
 
 
-def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: bool = False) -> Callable[..., Value]:
-    def fold(g: Emitter, *arguments: Value) -> Value:
+def _fold(
+    pair: Callable[[LlvmEmitter, Value, Value], Value], native: Any, flatten: bool = False
+) -> Callable[..., Value]:
+    def fold(g: LlvmEmitter, *arguments: Value) -> Value:
         if len(arguments) == 1:
             objects.check_sequence(arguments[0].type)
         if not arguments or (len(arguments) == 1 and not _is_tuple(arguments[0])):
@@ -99,20 +102,20 @@ def _fold(pair: Callable[[Emitter, Value, Value], Value], native: Any, flatten: 
     return fold
 
 
-def _truth(g: Emitter, value: Value) -> Value:
+def _truth(g: LlvmEmitter, value: Value) -> Value:
     if form_of(value.type) in ("array", "object", "dict", "record"):
         raise Unsupported(f"the truth of {show(value.type)} is ambiguous: use .all() or .any() on a sub-array")
     objects.refuse_methods(value.type, "__bool__", "__len__")
     return value if value.type == nb.boolean else g.native(bool, value)
 
 
-def _extreme(largest: bool, g: Emitter, a: Value, b: Value) -> Value:
+def _extreme(largest: bool, g: LlvmEmitter, a: Value, b: Value) -> Value:
     if is_integer(a.type) and is_integer(b.type):
         return integers.extreme(g, largest, a, b)
     return g.select(_truth(g, b > a if largest else b < a), b, a)
 
 
-def _contains(g: Emitter, items: Value, item: Value) -> Value:
+def _contains(g: LlvmEmitter, items: Value, item: Value) -> Value:
     if form_of(items.type) == "dict" and isinstance(item.type, nb.StringLiteral):
         return g.constant(item.type.literal_value in items.type.names)
     if form_of(items.type) not in ("tuple", "named", "array"):
@@ -124,29 +127,29 @@ def _contains(g: Emitter, items: Value, item: Value) -> Value:
 
 
 def _limits(info: Any, names: tuple[str, ...]) -> Callable[..., Value]:
-    def limits(g: Emitter, of: Value) -> Value:
+    def limits(g: LlvmEmitter, of: Value) -> Value:
         scalar = scalar_of(getattr(of.type, "dtype", of.type))
         if scalar is None or (scalar.kind == "f") != (info is np.finfo):
             raise Unsupported(f"`{info.__name__}` is not supported for {show(of.type)}")
-        numbers = [np.asarray(getattr(info(types.strong(scalar).name), name)).item() for name in names]
+        numbers = [np.asarray(getattr(info(str(types.strong(scalar))), name)).item() for name in names]
         return g.compound([*map(g.constant, numbers)], "object", names)
 
     return limits
 
 
-def _sum(g: Emitter, items: Value, *start: Value) -> Value:
+def _sum(g: LlvmEmitter, items: Value, *start: Value) -> Value:
     objects.check_sequence(items.type)
     return functools.reduce(operator.add, g.fields(items), *start) if _is_tuple(items) else g.native(sum, items, *start)
 
 
-def _len(g: Emitter, value: Value) -> Value:
+def _len(g: LlvmEmitter, value: Value) -> Value:
     if form_of(value.type) == "object":
         raise Unsupported(objects.ONLY_BY_NAME)
     objects.refuse_methods(value.type, "__len__")
     return g.constant(len(value.type)) if _is_tuple(value) else g.cast(g.native(len, value), integers.PYTHON_INT)
 
 
-def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
+def _wrap_index(g: LlvmEmitter, index: Value, extent: Any, what: str) -> Value:
     """A negative index counts from the end."""
     position = g.convert(index, types.INT64)
     if index.type.signed:
@@ -155,7 +158,7 @@ def _wrap_index(g: Emitter, index: Value, extent: Any, what: str) -> Value:
     return position
 
 
-def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
+def _tuple_item(g: LlvmEmitter, base: Value, index: Value) -> Value:
     is_by_key = form_of(base.type) == "dict" and isinstance(index.type, nb.StringLiteral)
     if not is_by_key and form_of(base.type) != "function":  # whose fields are what it has captured
         objects.check_sequence(base.type, "__getitem__")
@@ -185,7 +188,7 @@ def _tuple_item(g: Emitter, base: Value, index: Value) -> Value:
     return result
 
 
-def _parts_of_table(g: Emitter, table: Value) -> tuple[list[Value], list[Value], Any]:
+def parts_of_table(g: LlvmEmitter, table: Value) -> tuple[list[Value], list[Value], Any]:
     """Its shape, its strides and its address."""
     array, numbers = (
         g.builder and g.context.make_array(table.type)(g.context, g.builder, table.llvm),
@@ -197,20 +200,25 @@ def _parts_of_table(g: Emitter, table: Value) -> tuple[list[Value], list[Value],
     return shape, strides, g.builder and g.builder.bitcast(array.data, cgutils.voidptr_t)
 
 
-def _table_item(g: Emitter, table: Value, index: Value) -> Value:
+def checked_indices(g: LlvmEmitter, table: Value, index: Value) -> list[Value]:
     indices = g.fields(index) if _is_tuple(index) else [index]
     indices = [g.convert(i, types.UINT8) if isinstance(i.type, nb.Boolean) else i for i in indices]
-    ndim, item = table.type.ndim, table.type.dtype
-    if len(indices) > ndim or not all(isinstance(i.type, nb.Integer | nb.SliceType) for i in indices):
+    if len(indices) > table.type.ndim or not all(isinstance(i.type, nb.Integer | nb.SliceType) for i in indices):
         raise Unsupported(f"a {show(table.type)} cannot be indexed with {show(index.type)}")
-    shape, strides, data = _parts_of_table(g, table)
-    for axis, i in enumerate(indices):
-        if isinstance(i.type, nb.Integer):
-            indices[axis] = _wrap_index(g, i, shape[axis], "a captured array")
+    pairs = zip(indices, parts_of_table(g, table)[0], strict=False)
+    return [_wrap_index(g, i, n, "a captured array") if isinstance(i.type, nb.Integer) else i for i, n in pairs]
+
+
+def address_in_table(g: LlvmEmitter, table: Value, indices: list[Value]) -> Any:
+    _, strides, data = parts_of_table(g, table)
+    return g.builder and g.advance(data, functools.reduce(operator.add, map(operator.mul, indices, strides)))
+
+
+def _table_item(g: LlvmEmitter, table: Value, index: Value) -> Value:
+    indices, ndim, item = checked_indices(g, table, index), table.type.ndim, table.type.dtype
     if not all(isinstance(i.type, nb.Integer) for i in indices):
         return g.native(operator.getitem, table, g.compound(indices))
-    offset = functools.reduce(operator.add, map(operator.mul, indices, strides))
-    address = g.builder and g.advance(data, offset)
+    (shape, strides, _), address = parts_of_table(g, table), address_in_table(g, table, indices)
     if len(indices) < ndim:
         rest = slice(len(indices), None)
         return g.table(table.type.copy(ndim=ndim - len(indices), layout="A"), address, shape[rest], strides[rest])
@@ -219,7 +227,7 @@ def _table_item(g: Emitter, table: Value, index: Value) -> Value:
     return g.read(from_numba(item), address, types.alignment(from_numba(item)) if table.type.aligned else 1)
 
 
-def getitem(g: Emitter, base: Value, index: Value) -> Value:
+def getitem(g: LlvmEmitter, base: Value, index: Value) -> Value:
     if _is_tuple(base):
         return _tuple_item(g, base, index)
     if isinstance(base.type, nb.Array):
@@ -228,10 +236,10 @@ def getitem(g: Emitter, base: Value, index: Value) -> Value:
 
 
 def has_own_attributes(numba_type: Any) -> bool:
-    return isinstance(numba_type, nb.Module | nb.BaseTuple | nb.Array | nb.IntegerLiteral | Fixed) or numba_type == WIDE
+    return isinstance(numba_type, nb.Module | nb.BaseTuple | nb.Array | nb.IntegerLiteral | Known) or numba_type == WIDE
 
 
-def attribute(g: Emitter, base: Value, name: str) -> Value:
+def attribute(g: LlvmEmitter, base: Value, name: str) -> Value:
     if isinstance(base.type, nb.Module) and hasattr(base.type.pymod, name):
         return g.constant(getattr(base.type.pymod, name))
     if isinstance(base.type, nb.Integer) and name in ("real", "imag"):
@@ -243,7 +251,7 @@ def attribute(g: Emitter, base: Value, name: str) -> Value:
     if form_of(base.type) == "array" and name in ("shape", "T"):
         return g.constant(_shape(base)) if name == "shape" else _transpose(g, base)
     if isinstance(base.type, nb.Array) and name in ("shape", "size", "ndim", "T"):
-        shape, strides, address = _parts_of_table(g, base)
+        shape, strides, address = parts_of_table(g, base)
         if name == "T":
             return g.table(base.type.copy(layout="A"), address, shape[::-1], strides[::-1])
         extents = [g.cast(extent, integers.PYTHON_INT) for extent in shape]

@@ -5,7 +5,6 @@ Without a builder it only follows the types, which is how the same code serves t
 
 from __future__ import annotations
 
-import ctypes
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,60 +13,25 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.core import types as nb
 
-from .. import _bindings
-from .. import _types as types
-from .._types import Compound, Scalar, Type
+from .._core import types
+from .._core.types import Compound, Scalar, Type
+from .._ir.emitter import Emitter, Value, staged
 from . import integers, memory, rules
 from .numba_types import WIDE, Huge, Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
 
 if TYPE_CHECKING:
-    from .target import Target, Unit
+    from .backend import Backend, Unit
 
 I8, I32, I64, I128 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.IntType(128)
 BYTES = I8.as_pointer()
 
 
-Binary = Callable[..., "Value"]
-
-
-def _binary(function: Callable[..., Any]) -> Binary:
-    return lambda self, other: self.g.call(function, self, other)
-
-
-class Value:
-    def __init__(self, g: Emitter, numba_type: Any, llvm: Any = None) -> None:
-        self.g, self.type, self.llvm = g, numba_type, llvm
-
-    __add__: Binary = _binary(operator.add)
-    __sub__: Binary = _binary(operator.sub)
-    __mul__: Binary = _binary(operator.mul)
-    __floordiv__: Binary = _binary(operator.floordiv)
-    __mod__: Binary = _binary(operator.mod)
-    __and__: Binary = _binary(operator.and_)
-    __or__: Binary = _binary(operator.or_)
-    __xor__: Binary = _binary(operator.xor)
-    __lshift__: Binary = _binary(operator.lshift)
-    __rshift__: Binary = _binary(operator.rshift)
-    __lt__: Binary = _binary(operator.lt)
-    __le__: Binary = _binary(operator.le)
-    __gt__: Binary = _binary(operator.gt)
-    __ge__: Binary = _binary(operator.ge)
-    equals: Binary = _binary(operator.eq)
-    differs: Binary = _binary(operator.ne)
-
-    def __invert__(self) -> Value:
-        return self.g.call(operator.not_, self)
-
-    def __bool__(self) -> bool:
-        raise NotImplementedError("a compiled value has no truth at compile time")
-
-
-class Emitter:
-    def __init__(self, target: Target, unit: Unit | None = None, context: Any = None, builder: Any = None) -> None:
-        self.target, self.unit, self.context, self.builder = target, unit, context, builder
+class LlvmEmitter(Emitter):
+    def __init__(self, backend: Backend, unit: Any = None, context: Any = None, builder: Any = None) -> None:
+        self.backend, self.context, self.builder = backend, context, builder
+        self.unit: Unit = unit  # None, like the builder, while only types are followed
         self.state: Any = None
-        self.leaves: Any = None  # set where the kernel has loaded a port's dense arrays itself
-        self.before: Any = None  # the leaves of the item before
+        self.leaves = self.before = self.cell = None
 
     def _value(self, numba_type: Any, emit: Callable[[], Any]) -> Value:
         return Value(self, numba_type, emit() if self.builder else None)
@@ -82,7 +46,7 @@ class Emitter:
             return value
         if type(value) is tuple:
             return self.compound([self.constant(item) for item in value])
-        numba_type = value if isinstance(value, Huge) else self.target.constant_type(value)
+        numba_type = value if isinstance(value, Huge) else self.backend.constant_type(value)
         number = float(numba_type.value) if isinstance(numba_type, Huge) else value
         return self._value(
             numba_type, lambda: self.context.get_constant_generic(self.builder, strengthen(numba_type), number)
@@ -96,6 +60,9 @@ class Emitter:
 
     def type_of(self, value: Value) -> Type:
         return from_numba(value.type)
+
+    def scalar_of(self, number: Value) -> Scalar:
+        return types.as_scalar(self.type_of(number))
 
     def compound(
         self, fields: Sequence[Value], form: str = "tuple", names: tuple[str, ...] = (), tag: Any = None
@@ -163,17 +130,30 @@ class Emitter:
         """Calls a Python object, or a value that is a function, with the meaning that operators see."""
         return rules.call(self, function, [*map(self.constant, arguments)], keywords)
 
+    def functions(self, members: dict[str, tuple[Callable[..., Any], Type | None]]) -> Value:
+        """An object through which a plain function calls these, each given with its result's type."""
+
+        def bound(write: Callable[..., Any], result: Type | None) -> Value:
+            def member(g: LlvmEmitter, state: Value, *arguments: Value) -> Any:
+                g.state = state.llvm
+                returned = write(g, *(g.convert(value, types.strong(g.type_of(value))) for value in arguments))
+                return result and g.convert(returned, result)
+
+            staged(member).returns = to_numba(result) if result else nb.none  # type: ignore[attr-defined]
+            return self.compound([self.constant(member), Value(self, nb.voidptr, self.state)], "partial", ("", ""))
+
+        return self.compound([bound(*member) for member in members.values()], "object", tuple(members))
+
     def native(self, function: Any, *arguments: Value) -> Value:
         """Calls with Numba's own meaning."""
         given = [argument.type for argument in arguments]
         strong = [*map(strengthen, given)]
-        function_type, signature = self.target.resolve(self.target.substitute(function, strong), given, {})
+        function_type, signature = self.backend.resolve(self.backend.substitute(function, strong), given, {})
 
         if len(signature.args) != len(arguments):
             raise Unsupported(f"`{getattr(function, '__name__', function)}` is not supported in an operator")
 
         def emit() -> Any:
-            assert self.unit
             may_loop = any(isinstance(argument, nb.Array | nb.RangeType) for argument in strong)
             self.unit.has_loops |= may_loop and function not in (len, operator.getitem)
             cast = [self.cast(argument, to).llvm for argument, to in zip(arguments, signature.args, strict=True)]
@@ -183,13 +163,12 @@ class Emitter:
 
     def invoke(self, function: Any, arguments: list[Value]) -> Value:
         """Calls a function that the frontend has typed for these arguments."""
-        assert not self.builder or self.unit
-        return self._value(function.return_type, lambda: self.unit.call(self, function, [a.llvm for a in arguments]))  # type: ignore[union-attr]
+        return self._value(function.return_type, lambda: self.unit.call(self, function, [a.llvm for a in arguments]))
 
     # Control.
 
     def unify(self, values: Sequence[Value]) -> list[Value]:
-        common = self.target.typing.unify_types(*(value.type for value in values))
+        common = self.backend.typing.unify_types(*(value.type for value in values))
         if common is None:
             raise Unsupported(f"{' and '.join(show(value.type) for value in values)} have no common type")
         return [self.coerce(value, common) for value in values]
@@ -216,8 +195,8 @@ class Emitter:
             merged.add_incoming(value.llvm, block)
         return Value(self, ends[0][0].type, merged)
 
-    def bisect(self, low: Value, high: Value, is_past: Callable[[Value], Value], last: Value | None = None) -> Value:
-        """The first index in [low, high) that is past, else `high`; but no more than `last`."""
+    def bisect(self, low: Value, high: Value, is_past: Callable[[Value], Value]) -> Value:
+        """The first index in [low, high) that is past, else `high`."""
         builder, entry = self.builder, self.builder.block
         test, step, done = (builder.append_basic_block() for _ in range(3))
         builder.branch(test)
@@ -235,7 +214,7 @@ class Emitter:
             bound.llvm.add_incoming(then.llvm, builder.block)
         builder.branch(test)
         builder.position_at_end(done)
-        return lower if last is None else self.call(min, lower, last)
+        return lower
 
     def when(self, condition: Value) -> Any:
         return self.builder.if_then(condition.llvm)
@@ -246,7 +225,6 @@ class Emitter:
                 self.fail(exception, message)
 
     def fail(self, exception: type[BaseException], message: str) -> None:
-        assert self.unit
         self.builder.ret(I32(self.unit.status(exception, message)))
 
     # Index arithmetic.
@@ -273,15 +251,14 @@ class Emitter:
     def in_state(self, offset: int) -> Any:
         return self.advance(self.state, offset)
 
-    def state_integer(self, offset: int) -> Value:
-        return Value(self, nb.int64, self.load_word(I64, self.in_state(offset), 8))
-
-    def call_size(self, field: str) -> Value:
-        """One of the Sizes. Only on the CPU, where the call's header lies just before the state."""
-        return self.state_integer(getattr(_bindings.Call, field).offset - ctypes.sizeof(_bindings.Call))
-
     def state_address(self, offset: int) -> Any:
-        return self.builder.inttoptr(self.state_integer(offset).llvm, BYTES)
+        return self.builder.inttoptr(self.load_word(I64, self.in_state(offset), 8), BYTES)
+
+    def in_numbers(self, which: int) -> Any:
+        return self.in_state(self.unit.kernel.numbers_at + 8 * which)
+
+    def number(self, which: int) -> Value:
+        return Value(self, nb.int64, self.load_word(I64, self.in_numbers(which), 8))
 
     def leaf_address(self, leaf: int) -> Any:
         return self.load_word(BYTES, self.advance(self.leaves, 8 * leaf), 8)

@@ -14,16 +14,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numba.core import analysis, compiler, errors, typed_passes, typing, untyped_passes
 from numba.core import types as nb
 
-from .. import _promotion
-from .. import _types as types
-from .._errors import CompileError
+from .._core import promotion, types
+from .._core.errors import CompileError
+from .._ir.emitter import Value
 from . import containers, integers, rules
-from .emitter import Emitter, Value
+from .emitter import LlvmEmitter
 from .numba_types import Unsupported, from_numba, show, strengthen, unify
 from .rewriting import Captured, rewrite
 
 if TYPE_CHECKING:
-    from .target import Target
+    from .backend import Backend
 
 ITERATE = ("getiter", enumerate, zip)
 
@@ -39,8 +39,8 @@ class Typed(NamedTuple):
 class TypingContext:
     """The target's typing context, as seen by our functions alone. Numba's own functions keep Numba's rules."""
 
-    def __init__(self, target: Target, context: Any) -> None:
-        self._target, self._context, self._g = target, context, Emitter(target)
+    def __init__(self, backend: Backend, context: Any) -> None:
+        self._backend, self._context, self._g = backend, context, LlvmEmitter(backend)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._context, name)
@@ -56,7 +56,7 @@ class TypingContext:
         return constant if isinstance(value, tuple) else nb.unliteral(constant)
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-        function = function if isinstance(function, nb.Type | str) else self._target.constant_type(function)
+        function = function if isinstance(function, nb.Type | str) else self._backend.constant_type(function)
 
         def result(callee: Value, *values: Value) -> Any:
             if rules.applies(function, arguments, bool(keywords)):
@@ -66,9 +66,9 @@ class TypingContext:
                 tuples = [
                     self._g.compound(self._g.unify(self._g.fields(v))) if _is_mixed(v.type) else v for v in values
                 ]
-                return self._target.resolve(function, [value.type for value in tuples], {}, keeps_tuples=True)[1]
+                return self._backend.resolve(function, [value.type for value in tuples], {}, keeps_tuples=True)[1]
             strong = {name: strengthen(keyword) for name, keyword in keywords.items()}
-            return self._target.resolve(function, [*arguments], strong)[1]
+            return self._backend.resolve(function, [*arguments], strong)[1]
 
         return self._follow(result, function, *arguments, *keywords.values())
 
@@ -105,11 +105,11 @@ def _is_mixed(numba_type: Any) -> bool:
 
 
 class Frontend:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
         self.typed = functools.lru_cache(512)(self.infer)
 
-    def call_internal(self, g: Emitter, function: Any, arguments: list[Value]) -> Value:
+    def call_internal(self, g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value:
         """Calls one of this package's functions, whose globals are constants."""
         try:
             arguments = _bind(g, function, arguments, {})
@@ -119,7 +119,7 @@ class Frontend:
                 raise Unsupported(str(error).splitlines()[-1].strip()) from error
             raise
 
-    def call_closure(self, g: Emitter, closure: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+    def call_closure(self, g: LlvmEmitter, closure: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         """Calls a user's function. The last argument holds its captured values and defaults."""
         function = FunctionType(closure.type.tag.code, {}, closure=tuple(CellType() for _ in closure.type.tag.cells))
         captured = dict(zip(closure.type.names, g.fields(closure), strict=True))
@@ -153,7 +153,7 @@ class Frontend:
                 untyped_passes.GenericRewrites().run_pass(state)
                 untyped_passes.ReconstructSSA().run_pass(state)
                 inferred = typed_passes.type_inference_stage(
-                    self.target.typing, self.target.context, state.func_ir, argument_types, None, state.locals
+                    self.backend.typing, self.backend.context, state.func_ir, argument_types, None, state.locals
                 )
                 state.typemap, state.return_type, state.calltypes = inferred[:3]
                 typed_passes.PreLowerStripPhis().run_pass(state)
@@ -167,23 +167,23 @@ class Frontend:
     def _rebuild(self, closure_type: Any) -> FunctionType:
         """The user's function with a marker for each captured value. Constants stay, since Numba's passes use them."""
         code = closure_type.tag
-        values = [self.target.constants.get(field, Captured(i)) for i, field in enumerate(closure_type)]
+        values = [self.backend.constants.get(field, Captured(i)) for i, field in enumerate(closure_type)]
         scope = dict(zip((name for name, _ in code.globals), values, strict=False))
         cells = values[len(code.globals) : len(code.captures)]
         return FunctionType(code.code, scope | {"__name__": __name__}, closure=tuple(map(CellType, cells)))
 
 
-def _as_declared(g: Emitter, value: Value, declared: Any) -> Value:
+def _as_declared(g: LlvmEmitter, value: Value, declared: Any) -> Value:
     """Converts numbers and tuples of them to a type in one of Numba's signatures."""
     own, wanted = from_numba(value.type), from_numba(declared)
     if not all(isinstance(leaf, types.Scalar) for type_ in (own, wanted) for leaf in types.scalars(type_)):
         return value
     if isinstance(own, types.Scalar) and own.kind == "f" and wanted.kind in "iu":
-        return integers.from_float(g, value, wanted)
-    return g.convert(value, _promotion.spread(own, wanted))
+        return integers.from_float(g, value, types.as_scalar(wanted))
+    return g.convert(value, promotion.spread(own, wanted))
 
 
-def _choose(g: Emitter, function: Any, signatures: tuple[Any, ...], arguments: list[Value]) -> Any:
+def _choose(g: LlvmEmitter, function: Any, signatures: tuple[Any, ...], arguments: list[Value]) -> Any:
     """The signature that Numba would. It has no say about captured arrays, which are read as they are."""
     given = [nb.unliteral(strengthen(argument.type)) for argument in arguments]
     cases = {
@@ -193,13 +193,13 @@ def _choose(g: Emitter, function: Any, signatures: tuple[Any, ...], arguments: l
         for signature in signatures
     }
     ordered = sorted(cases, key=str)
-    if chosen := g.target.numba_typing.resolve_overload(function, ordered, given, {}):
+    if chosen := g.backend.numba_typing.resolve_overload(function, ordered, given, {}):
         return chosen
     raise _compile_error(function, None, f"none of its signatures takes ({', '.join(map(show, given))})")
 
 
 def _bind(
-    g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None
+    g: LlvmEmitter, function: Any, arguments: list[Value], keywords: dict[str, Value], defaults: Any = None
 ) -> list[Value]:
     signature = inspect.signature(function)
     parameters = [p.replace(default=(defaults or {}).get(p.name, p.default)) for p in signature.parameters.values()]

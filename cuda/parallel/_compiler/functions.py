@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._builtins import BUILTINS
+from .._core.builtins import BUILTINS
 
 
 def compare_complex(compare: Any, a: Any, b: Any) -> Any:

@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from numba.core import types as nb
 
-from .. import _promotion
-from .. import _types as types
-from .._types import INT64, SCALARS
+from .._core import promotion, types
+from .._core.types import INT64, SCALARS
 from .numba_types import (
     COUNT,
     NATURAL,
@@ -32,7 +31,8 @@ from .numba_types import (
 )
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 PYTHON_INT = WEAK[types.WEAK_INT]
 COMPARISONS = {
@@ -61,7 +61,7 @@ NEGATIVE = "a negative Python integer meets a uint64, which cannot hold the resu
 
 def _result_type(function: Any, operands: list[Any]) -> Any:
     scalars: list[Any] = [*map(scalar_of, operands)]
-    common = functools.reduce(_promotion.promote, scalars)
+    common = functools.reduce(promotion.promote, scalars)
     naturals = [*map(is_natural, operands[:1] if function in SHIFTS else operands)]
     no_sign = all(naturals) and function not in (operator.sub, operator.neg, operator.invert)
     no_sign |= function is abs or (function is operator.mod and naturals[1])
@@ -77,7 +77,7 @@ def _result_type(function: Any, operands: list[Any]) -> Any:
     return NATURAL if no_sign else WIDE
 
 
-def fold(g: Emitter, function: Any, arguments: list[Value]) -> Value | None:
+def fold(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value | None:
     """Constants past 64 bits: long powers such as `10**40`, which Python leaves to run time, and what comes of them.
 
     Other literals are left alone, since they may be the first values of a loop's variables.
@@ -93,7 +93,7 @@ def fold(g: Emitter, function: Any, arguments: list[Value]) -> Value | None:
     return g.constant(function(*values)) if is_huge else None
 
 
-def _widened(g: Emitter, arguments: list[Value], to: Any) -> list[Any]:
+def _widened(g: LlvmEmitter, arguments: list[Value], to: Any) -> list[Any]:
     return [g.cast(argument, to).llvm for argument in arguments]
 
 
@@ -116,7 +116,7 @@ def _shift(builder: Any, function: Any, number: Any, count: Any) -> Any:
     )
 
 
-def _divide(g: Emitter, function: Any, a: Any, b: Any) -> Any:
+def _divide(g: LlvmEmitter, function: Any, a: Any, b: Any) -> Any:
     """Of two numbers of 128 bits, by way of their sizes, which fit 64."""
     builder, zero = g.builder, a.type(0)
     signs = [_is_negative(builder, number) for number in (a, b)]
@@ -129,7 +129,7 @@ def _divide(g: Emitter, function: Any, a: Any, b: Any) -> Any:
     return builder.add(_negated_if(builder, signs[0], rest), builder.select(is_rounded_up, b, zero))
 
 
-def _compute(g: Emitter, function: Any, arguments: list[Value], width: Any) -> Any:
+def _compute(g: LlvmEmitter, function: Any, arguments: list[Value], width: Any) -> Any:
     builder, numbers = g.builder, _widened(g, arguments, width)
     if function in INSTRUCTIONS:
         return getattr(builder, INSTRUCTIONS[function])(*numbers)
@@ -142,7 +142,7 @@ def _compute(g: Emitter, function: Any, arguments: list[Value], width: Any) -> A
     return _negated_if(builder, _is_negative(builder, numbers[0]), numbers[0]) if function is abs else numbers[0]
 
 
-def operate(g: Emitter, function: Any, arguments: list[Value]) -> Value:
+def operate(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value:
     operands = [argument.type for argument in arguments]
     result_type, builder = _result_type(function, operands), g.builder
     if not builder:
@@ -160,12 +160,12 @@ def operate(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     return g.cast(result, result_type)
 
 
-def compare(g: Emitter, function: Any, arguments: list[Value]) -> Value:
+def compare(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value:
     width = WIDE if any(may_pass_int64(argument.type) for argument in arguments) else nb.int64
     return g._value(nb.boolean, lambda: g.builder.icmp_signed(COMPARISONS[function], *_widened(g, arguments, width)))
 
 
-def extreme(g: Emitter, largest: bool, a: Value, b: Value) -> Value:
+def extreme(g: LlvmEmitter, largest: bool, a: Value, b: Value) -> Value:
     """The larger of a uint64 and a signed number is no negative one, and the smaller fits int64."""
     common = common_integer(a.type, b.type)
     large = [t for t in (a.type, b.type) if may_pass_int64(t) and is_natural(t)]
@@ -174,14 +174,14 @@ def extreme(g: Emitter, largest: bool, a: Value, b: Value) -> Value:
     return g.select(b > a if largest else b < a, g.cast(b, common), g.cast(a, common))
 
 
-def to_python_int(g: Emitter, number: Value) -> Value:
+def to_python_int(g: LlvmEmitter, number: Value) -> Value:
     """Which, unlike a uint64, may become negative."""
     if scalar_of(number.type).kind == "f":  # type: ignore[union-attr]
         return g.cast(from_float(g, number, INT64), PYTHON_INT)
     return g.cast(number, PYTHON_INT if not may_pass_int64(number.type) else WIDE if number.type == WIDE else NATURAL)
 
 
-def from_float(g: Emitter, number: Value, to: types.Scalar) -> Value:
+def from_float(g: LlvmEmitter, number: Value, to: types.Scalar) -> Value:
     """Past 64 bits no integer exists. Within them a narrow type wraps, as it does from an integer."""
     g.check(number.equals(number), ValueError, "NaN cannot become an integer")
     fits = (number >= -(2.0**63)) & (number < 2.0 ** (64 if to == types.UINT64 else 63))
@@ -190,7 +190,7 @@ def from_float(g: Emitter, number: Value, to: types.Scalar) -> Value:
     return g.convert(g.select(number < 0, signed, g.convert(number, to)) if to == types.UINT64 else signed, to)
 
 
-def with_huge(g: Emitter, function: Any, arguments: list[Value]) -> Value | None:
+def with_huge(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value | None:
     """For integers of which one is a literal past 64 bits. None where a float is the right answer."""
     values = [argument.type.value if isinstance(argument.type, Huge) else 0 for argument in arguments]
     if function in COMPARISONS:

@@ -9,12 +9,13 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from .. import _types as types
-from .._types import FLOAT32, FLOAT64, SCALARS, Compound, Scalar, Type
+from .._core import types
+from .._core.types import FLOAT32, FLOAT64, SCALARS, Compound, Scalar, Type
 from .numba_types import to_numba
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 UINT32 = SCALARS["uint32"]
 
@@ -27,19 +28,19 @@ def _real_part(scalar: Scalar) -> Scalar:
     return (FLOAT32 if scalar.size == 8 else FLOAT64)._replace(swapped=scalar.swapped)
 
 
-def _wrap(g: Emitter, scalar: Scalar, word: Any) -> Value:
+def _wrap(g: LlvmEmitter, scalar: Scalar, word: Any) -> Value:
     return g._value(to_numba(scalar), lambda: word)
 
 
-def _complex(g: Emitter, scalar: Scalar, real: Value, imaginary: Value) -> Value:
+def _complex(g: LlvmEmitter, scalar: Scalar, real: Value, imaginary: Value) -> Value:
     return _wrap(g, scalar, cgutils.make_anonymous_struct(g.builder, [real.llvm, imaginary.llvm]))
 
 
-def parts_of_complex(g: Emitter, value: Value, scalar: Scalar) -> list[Value]:
+def parts_of_complex(g: LlvmEmitter, value: Value, scalar: Scalar) -> list[Value]:
     return [_wrap(g, _real_part(scalar), g.builder and g.builder.extract_value(value.llvm, i)) for i in (0, 1)]
 
 
-def _swap(g: Emitter, word: Any) -> Any:
+def _swap(g: LlvmEmitter, word: Any) -> Any:
     size, result = word.type.width // 8, word.type(0)
     for i in range(size):
         byte = g.builder.and_(g.builder.lshr(word, word.type(8 * i)), word.type(255))
@@ -47,7 +48,7 @@ def _swap(g: Emitter, word: Any) -> Any:
     return result
 
 
-def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
+def read(g: LlvmEmitter, stored: Type, address: Any, align: int) -> Value:
     if not g.builder:
         return g._value(to_numba(stored), lambda: None)
     if isinstance(stored, Compound):
@@ -68,13 +69,13 @@ def read(g: Emitter, stored: Type, address: Any, align: int) -> Value:
     return bits.differs(0) if stored.kind == "b" else g.reinterpret(bits, stored)
 
 
-def _widen(g: Emitter, bits: Value, stored: Scalar) -> Value:
+def _widen(g: LlvmEmitter, bits: Value, stored: Scalar) -> Value:
     if stored.name == "float16":
-        return _wrap(g, stored, g.target.widen_half(g.builder, bits.llvm))
+        return _wrap(g, stored, g.backend.widen_half(g.builder, bits.llvm))
     return g.reinterpret(g.convert(bits << 16, UINT32), stored)
 
 
-def rounded(g: Emitter, value: Value, scalar: Scalar) -> Value:
+def rounded(g: LlvmEmitter, value: Value, scalar: Scalar) -> Value:
     """What a number would be after it was stored as a type, and loaded again."""
     if not (g.builder and scalar.is_half):
         return g.convert(value, scalar)
@@ -90,20 +91,20 @@ def _round_to_odd(wide: Any) -> Any:
     return np.uint32(bits).view(np.float32)
 
 
-def _to_bits(g: Emitter, value: Value, stored: Scalar) -> Value:
+def _to_bits(g: LlvmEmitter, value: Value, stored: Scalar) -> Value:
     if not stored.is_half:
         value = g.convert(value, stored)
         return g.convert(value, types.UINT8) if stored.kind == "b" else g.reinterpret(value, _unsigned(stored.size))
     if g.type_of(value) != FLOAT32:
         value = g.call(_round_to_odd, g.convert(value, FLOAT64))
     if stored.name == "float16":
-        return _wrap(g, _unsigned(2), g.target.narrow_half(g.builder, value.llvm))
+        return _wrap(g, _unsigned(2), g.backend.narrow_half(g.builder, value.llvm))
     bits = g.reinterpret(value, UINT32)
     rounded = g.convert(bits + 0x7FFF + (bits >> 16 & 1), UINT32) >> 16  # to nearest, ties to even
     return g.convert(g.select(value.differs(value), 0x7FC0, rounded), _unsigned(2))
 
 
-def write(g: Emitter, stored: Type, address: Any, align: int, value: Value) -> None:
+def write(g: LlvmEmitter, stored: Type, address: Any, align: int, value: Value) -> None:
     if isinstance(stored, Compound):
         for field, at, part in zip(stored.fields, stored.offsets, g.fields(value), strict=True):
             write(g, field, g.advance(address, at), math.gcd(align, at), part)
@@ -133,12 +134,12 @@ def _word_alignment(type_: Type, most: int) -> int:
     return min(most, 8 if types.word_counts(type_)[0] else 4)
 
 
-def read_words(g: Emitter, type_: Type, address: Any, align: int = 8) -> Value:
+def read_words(g: LlvmEmitter, type_: Type, address: Any, align: int = 8) -> Value:
     words = iter(g.fields(read(g, _as_words(type_), address, _word_alignment(type_, align))))
     return g.assemble(type_, lambda _: next(words))
 
 
-def write_words(g: Emitter, type_: Type, address: Any, value: Value, align: int = 8) -> None:
+def write_words(g: LlvmEmitter, type_: Type, address: Any, value: Value, align: int = 8) -> None:
     write(
         g,
         _as_words(type_),
@@ -148,7 +149,7 @@ def write_words(g: Emitter, type_: Type, address: Any, value: Value, align: int 
     )
 
 
-def table(g: Emitter, type_: Any, address: Any, shape: list[Value], strides: list[Value]) -> Value:
+def table(g: LlvmEmitter, type_: Any, address: Any, shape: list[Value], strides: list[Value]) -> Value:
     """A Numba array. `type_` is one of those, or our Table."""
     numba_type = to_numba(type_) if isinstance(type_, types.Table) else type_
 

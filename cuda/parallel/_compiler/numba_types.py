@@ -5,10 +5,8 @@ from typing import Any
 
 from numba.core import types as nb
 
-from .. import _promotion
-from .. import _types as types
-from .._nodes import Unusable, constant_name
-from .._types import Compound, Scalar, Type
+from .._core import promotion, types
+from .._core.types import Compound, Scalar, Type, Unusable
 
 
 class Unsupported(Exception):
@@ -78,7 +76,7 @@ class ShapedTuple(Shaped, nb.Tuple):  # type: ignore[misc]
         self.describe(fields, *parts)
 
 
-class Fixed(nb.Dummy):  # type: ignore[misc]
+class Known(nb.Dummy):  # type: ignore[misc]
     """A Python object that we interpret ourselves, or the stored type of a table's items."""
 
     def __init__(self, value: Any) -> None:
@@ -102,11 +100,16 @@ class Stored(nb.Type):  # type: ignore[misc]
         return self.item, self.align
 
 
+class Changeable(nb.Array):  # type: ignore[misc]
+    """A captured array that `atomic_add` may change."""
+
+
 # Each of our classes takes the data model of one of Numba's classes, or of one of its types.
 MODELS = {
     ShapedUniTuple: nb.UniTuple,
     ShapedTuple: nb.Tuple,
-    Fixed: nb.Dummy,
+    Known: nb.Dummy,
+    Changeable: nb.Array,
     WeakInt: nb.Integer,
     WeakComplex: nb.Complex,
 }
@@ -115,7 +118,7 @@ FLOAT_MODELS = {WeakFloat: nb.float64, Huge: nb.float64, Widened: nb.float32}
 COUNT, NATURAL, WIDE = nb.Integer("count", 64, True), nb.Integer("natural", 64, False), nb.Integer("wide", 128, True)
 WEAK = {types.WEAK_INT: WeakInt(), types.WEAK_FLOAT: WeakFloat(), types.WEAK_COMPLEX: WeakComplex()}
 _WIDENED = {types.loaded(s): Widened(s) for s in types.SCALARS.values() if types.loaded(s) != s}
-_TO_NUMBA = {
+_TO_NUMBA: dict[Any, Any] = {
     s: getattr(nb, name.replace("bool", "boolean")) for name, s in types.SCALARS.items() if types.loaded(s) == s
 }
 _TO_NUMBA |= WEAK
@@ -144,7 +147,7 @@ def form_of(numba_type: Any) -> str | None:
     return parts_of(numba_type)[0] if isinstance(numba_type, nb.BaseTuple) else None
 
 
-def to_numba(type_: Type, constant_type: Any = None) -> Any:
+def to_numba(type_: Type | types.Table | types.Constant, constant_type: Any = None) -> Any:
     if isinstance(type_, Scalar):
         return _TO_NUMBA[types.loaded(type_)]
     if isinstance(type_, Compound):
@@ -153,7 +156,8 @@ def to_numba(type_: Type, constant_type: Any = None) -> Any:
         )
     if isinstance(type_, types.Table):
         item = _TO_NUMBA.get(type_.item) or Stored(type_.item, type_.align)
-        return nb.Array(item, type_.ndim, "A", readonly=True, aligned=type_.align >= types.alignment(type_.item))
+        cls, is_aligned = Changeable if type_.may_change else nb.Array, type_.align >= types.alignment(type_.item)
+        return cls(item, type_.ndim, "A", readonly=True, aligned=is_aligned)
     return constant_type(type_.value)
 
 
@@ -168,7 +172,8 @@ def scalar_of(numba_type: Any) -> Scalar | None:
 def from_numba(numba_type: Any) -> Type:
     if isinstance(numba_type, nb.BaseTuple):
         return Compound(parts_of(numba_type)[0], tuple(map(from_numba, numba_type)), *parts_of(numba_type)[1:])
-    return scalar_of(numba_type) or types.Constant(show(numba_type), None)
+    other: Any = scalar_of(numba_type) or types.Constant(show(numba_type), None)  # which `check_value` refuses
+    return other  # type: ignore[no-any-return]
 
 
 def strengthen(numba_type: Any) -> Any:
@@ -190,7 +195,7 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
         for one, other in ((a, b), (b, a)):
             if isinstance(one, Widened) and abs(getattr(other, "literal_value", math.inf)) <= 256:
                 return one  # as in `max(x, 0)`, where 16 bits hold both
-        return None if is_inexact else to_numba(_promotion.mix(x, y))
+        return None if is_inexact else to_numba(promotion.mix(x, y))
     if isinstance(a, nb.BaseTuple) and isinstance(b, nb.BaseTuple):
         fields = [unify(x, y, fallback) for x, y in zip(a, b, strict=False)]
         forms, names, tags = ({*parts} - {"tuple", (), None} for parts in zip(parts_of(a), parts_of(b), strict=True))
@@ -227,7 +232,7 @@ def may_pass_int64(numba_type: Any) -> bool:
 def common_integer(a: Any, b: Any) -> Any:
     """`x if keep else -1` must not wrap, whatever type x has. A Python integer is checked when it becomes uint64."""
     if not (may_pass_int64(a) or may_pass_int64(b)):
-        common = _promotion.promote(scalar_of(a), scalar_of(b))  # type: ignore[arg-type]
+        common = promotion.promote(scalar_of(a), scalar_of(b))  # type: ignore[arg-type]
         if common.weak or (common.size < 8 and _holds(common, a) and _holds(common, b)):
             return to_numba(common)
         return COUNT if is_natural(a) and is_natural(b) else nb.int64
@@ -244,14 +249,14 @@ def _holds(integer: Scalar, numba_type: Any) -> bool:
 
 def show(numba_type: Any) -> str:
     """A type as a user would name it."""
-    if isinstance(numba_type, Fixed) and isinstance(numba_type.value, Unusable):
+    if isinstance(numba_type, Known) and isinstance(numba_type.value, Unusable):
         raise Unsupported(numba_type.value)
     if isinstance(numba_type, nb.BaseTuple) or scalar_of(numba_type):
         return str(from_numba(numba_type)).replace("Python ", "")
     if isinstance(numba_type, nb.Array):
         return f"{numba_type.ndim}-d array of {numba_type.dtype}"
     if isinstance(numba_type, nb.Function):
-        return constant_name(numba_type.typing_key).lstrip("._").removeprefix("builtins.")
+        return types.Constant.of(numba_type.typing_key).name.lstrip("._").removeprefix("builtins.")
     return (
         "str" if isinstance(numba_type, nb.StringLiteral | nb.UnicodeType) else str(numba_type).replace("none", "None")
     )

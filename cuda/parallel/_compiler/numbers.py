@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba.core import types as nb
 
-from .. import _promotion
-from .. import _types as types
-from .._types import SCALARS, Scalar
+from .._core import promotion, types
+from .._core.types import SCALARS, Scalar
 from . import functions, integers
 from .integers import COMPARISONS
 from .numba_types import WEAK, Huge, Unsupported, Widened, is_integer, may_pass_int64, scalar_of, to_numba
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 TAKE_AN_INTEGER_SECOND = (round, math.ldexp, np.ldexp)
 KEEP_THE_BITS = (abs, operator.neg, operator.pos)  # but for the sign
 
 
-def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
+def call(g: LlvmEmitter, function: Any, arguments: list[Value]) -> Value:
     scalars: list[Any] = [scalar_of(argument.type) for argument in arguments]
     if function is range and all(is_integer(argument.type) for argument in arguments):
         return g.native(range, *(g.convert(argument, types.INT64) for argument in arguments))
@@ -39,8 +39,8 @@ def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     if is_huge and (result := integers.with_huge(g, function, arguments)) is not None:
         return result
     if function in COMPARISONS:
-        return _compare(g, function, arguments, functools.reduce(_promotion.promote, scalars))
-    common = functools.reduce(_promotion.mix, scalars)
+        return _compare(g, function, arguments, functools.reduce(promotion.promote, scalars))
+    common = functools.reduce(promotion.mix, scalars)
     is_logical = common.kind == "b" and function is operator.invert
     if common.kind in "biu" and function in integers.OPERATIONS:
         return ~arguments[0] if is_logical else integers.operate(g, function, arguments)
@@ -65,7 +65,7 @@ def call(g: Emitter, function: Any, arguments: list[Value]) -> Value:
     return _retyped(g, function, result, common)
 
 
-def _convert(g: Emitter, cls: Any, *arguments: Value) -> Value:
+def _convert(g: LlvmEmitter, cls: Any, *arguments: Value) -> Value:
     """`np.float32(x)` and the like."""
     to, source = scalar_of(cls.instance_type), scalar_of(arguments[0].type)
     if to and source and source.kind == "c" != to.kind:
@@ -79,26 +79,26 @@ def _convert(g: Emitter, cls: Any, *arguments: Value) -> Value:
     )
 
 
-def _compare(g: Emitter, function: Any, arguments: list[Value], common: Scalar) -> Value:
+def _compare(g: LlvmEmitter, function: Any, arguments: list[Value], common: Scalar) -> Value:
     if common.kind in "biu":
         return integers.compare(g, function, arguments)
     halves = [argument.type.stored for argument in arguments if isinstance(argument.type, Widened)]
     if halves and common.kind == "f":  # a Python number takes the type of the item that it meets
-        arguments = [g.rounded(a, halves[0]) if g.type_of(a).weak else a for a in arguments]
+        arguments = [g.rounded(a, halves[0]) if g.scalar_of(a).weak else a for a in arguments]
     arguments = [g.convert(argument, types.strong(common)) for argument in arguments]
     if common.kind == "c" and function not in (operator.eq, operator.ne):
         return g.call(functions.compare_complex, g.constant(function), *arguments)
     return g.native(function, *arguments)
 
 
-def _literal_power(g: Emitter, arguments: list[Value], common: Scalar) -> Value | None:
+def _literal_power(g: LlvmEmitter, arguments: list[Value], common: Scalar) -> Value | None:
     exponent = getattr(arguments[-1].type, "literal_value", 0)
     if exponent in range(2, 9):
         return functools.reduce(operator.mul, [arguments[0]] * exponent)
     return g.call(pow, arguments[0], float(exponent)) if exponent < 0 and common == types.WEAK_INT else None
 
 
-def _operands(g: Emitter, function: Any, arguments: list[Value], common: Scalar) -> list[Value]:
+def _operands(g: LlvmEmitter, function: Any, arguments: list[Value], common: Scalar) -> list[Value]:
     """Converts them for one of Numba's functions, whose own choice of a type is not NumPy's."""
     is_for_floats = isinstance(function, np.ufunc) and not any(loop[0] in "?bBlL" for loop in function.types)
     is_for_floats |= function in (operator.truediv, float, complex) or getattr(function, "__module__", "") == "math"
@@ -108,7 +108,7 @@ def _operands(g: Emitter, function: Any, arguments: list[Value], common: Scalar)
     return [a if i and function in TAKE_AN_INTEGER_SECOND else g.convert(a, to) for i, a in enumerate(arguments)]
 
 
-def _retyped(g: Emitter, function: Any, result: Value, common: Scalar) -> Value:
+def _retyped(g: LlvmEmitter, function: Any, result: Value, common: Scalar) -> Value:
     """Floats that come of Python's numbers or of integers alone are weak, and those that come of float32 stay so."""
     if isinstance(result.type, nb.BaseTuple):
         return g.compound([_retyped(g, function, field, common) for field in g.fields(result)])

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 from numba.core import types as nb
 
-from .. import _types as types
-from .._nodes import Unusable
-from .numba_types import Fixed, Unsupported, form_of, parts_of, show
+from .._core import types
+from .._core.types import Unusable
+from .numba_types import Known, Unsupported, form_of, parts_of, show
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 SEQUENCES = ("tuple", "named", "record", "array")
 ONLY_BY_NAME = "a captured object can be used only by its attributes, and a dict only by literal keys"
@@ -33,7 +34,7 @@ def check_sequence(numba_type: Any, method: str = "__iter__") -> None:
     refuse_methods(numba_type, method)
 
 
-def construct(g: Emitter, cls: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+def construct(g: LlvmEmitter, cls: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     """The fields of `cls` are the named tuple's defaults."""
     refuse_methods(cls.type, "__new__", "__init__")
     name, fields, *_ = tag = cls.type.tag
@@ -45,13 +46,13 @@ def construct(g: Emitter, cls: Value, arguments: list[Value], keywords: dict[str
 
 
 def _constant_of(numba_type: Any) -> Any:
-    value = numba_type.value if isinstance(numba_type, Fixed) else getattr(numba_type, "literal_value", None)
+    value = numba_type.value if isinstance(numba_type, Known) else getattr(numba_type, "literal_value", None)
     if isinstance(value, Unusable):
         raise Unsupported(value)
     return value if isinstance(value, str | enum.Enum) else None
 
 
-def is_identical(g: Emitter, a: Value, b: Value) -> Value:
+def is_identical(g: LlvmEmitter, a: Value, b: Value) -> Value:
     """Compiled values have no identity, but for the few that Python has one of."""
     constants = [_constant_of(value.type) for value in (a, b)]
     if nb.none in (a.type, b.type):
@@ -64,7 +65,7 @@ def is_identical(g: Emitter, a: Value, b: Value) -> Value:
     return g.cast(g.constant(not any(bools) and constants[0] is constants[1]), nb.boolean)
 
 
-def compare(g: Emitter, function: Any, a: Value, b: Value) -> Value:
+def compare(g: LlvmEmitter, function: Any, a: Value, b: Value) -> Value:
     """Where at least one is no number. Tuples go by their first fields that differ, as in Python."""
     is_equality = function in (operator.eq, operator.ne)
     constants = [_constant_of(value.type) for value in (a, b)]
@@ -81,8 +82,8 @@ def compare(g: Emitter, function: Any, a: Value, b: Value) -> Value:
     )
 
 
-def field(g: Emitter, base: Value, name: str) -> Value | None:
-    if isinstance(base.type, Fixed) and isinstance(base.type.value, enum.Enum) and name in ("name", "value"):
+def field(g: LlvmEmitter, base: Value, name: str) -> Value | None:
+    if isinstance(base.type, Known) and isinstance(base.type.value, enum.Enum) and name in ("name", "value"):
         return g.constant(getattr(base.type.value, name))
     if name in (names := parts_of(base.type)[1]) and form_of(base.type) in ("named", "record", "object", "dict"):
         refuse_methods(base.type, name, "__getattribute__")

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from numba.core import analysis, errors, ir, ir_utils
 from numba.core import types as nb
 
-from .._kernel import staged
-from .._nodes import Unusable
+from .._core.types import Unusable
+from .._ir.emitter import Value, staged
 from . import objects
-from .emitter import Emitter, Value
+from .emitter import LlvmEmitter
 from .integers import PYTHON_INT
 from .numba_types import Huge
 
@@ -29,19 +29,19 @@ def is_users(function: Any) -> bool:
 
 
 @staged
-def _loop_variable(g: Emitter, item: Value, iterator: Value) -> Value:
+def _loop_variable(g: LlvmEmitter, item: Value, iterator: Value) -> Value:
     """In Python a range yields Python's integers, which are weak."""
     is_range = isinstance(iterator.type, nb.RangeIteratorType) and item.type == nb.int64
     return g.cast(item, PYTHON_INT) if is_range else item
 
 
 @staged
-def _check_unpacked(g: Emitter, value: Value) -> None:
+def _check_unpacked(g: LlvmEmitter, value: Value) -> None:
     objects.check_sequence(value.type)
 
 
 @staged
-def _check_bound(g: Emitter, is_bound: Value, name: Value) -> None:
+def _check_bound(g: LlvmEmitter, is_bound: Value, name: Value) -> None:
     g.check(is_bound, UnboundLocalError, f"the operator reads `{name.type.literal_value}` before it is assigned")
 
 

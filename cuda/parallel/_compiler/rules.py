@@ -13,13 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numba.core import types as nb
 
-from .._nodes import Unusable
-from . import containers, functions, numbers, objects
+from .._core.types import Unusable
+from .._ir.atomics import atomic_add
+from . import containers, external, functions, numbers, objects
 from .integers import COMPARISONS
-from .numba_types import Fixed, Shaped, Unsupported, form_of, scalar_of, show
+from .numba_types import Known, Shaped, Unsupported, form_of, scalar_of, show
 
 if TYPE_CHECKING:
-    from .emitter import Emitter, Value
+    from .._ir.emitter import Value
+    from .emitter import LlvmEmitter
 
 IMMUTABLE = {
     getattr(operator, "i" + name.rstrip("_")): getattr(operator, name)
@@ -41,14 +43,14 @@ def is_ours(value: Any) -> bool:
 
 
 def _callee(function_type: Any) -> Any:
-    if isinstance(function_type, Fixed):
+    if isinstance(function_type, Known):
         return function_type.value
     return function_type.typing_key if isinstance(function_type, nb.Function) else function_type
 
 
 def applies(function_type: Any, argument_types: Any, has_keywords: bool) -> bool:
     """Whether `call` must handle this call. Numba is left with the others: ranges, iterators, methods."""
-    if isinstance(function_type, Shaped | Fixed):
+    if isinstance(function_type, Shaped | Known):
         return True
     if has_keywords or not isinstance(function_type, nb.Function | nb.NumberClass):
         return False
@@ -64,7 +66,7 @@ def applies(function_type: Any, argument_types: Any, has_keywords: bool) -> bool
     return all(scalar_of(argument) or (on_tuples and form_of(argument)) for argument in argument_types)
 
 
-def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, Value]) -> Value:
+def call(g: LlvmEmitter, function: Any, arguments: list[Value], keywords: dict[str, Value]) -> Value:
     if hasattr(function, "llvm"):
         if form_of(function.type) == "partial":
             callee, *bound = g.fields(function)
@@ -72,24 +74,30 @@ def call(g: Emitter, function: Any, arguments: list[Value], keywords: dict[str, 
             positional = [value for name, value in zip(function.type.names[1:], bound, strict=True) if not name]
             return call(g, callee, positional + arguments, {k: v for k, v in named.items() if k} | keywords)
         if form_of(function.type) == "function":
-            return g.target.frontend.call_closure(g, function, arguments, keywords)
+            return g.backend.frontend.call_closure(g, function, arguments, keywords)
+        if form_of(function.type) == "raw" and not keywords:
+            return external.call_raw(g, function, arguments)
         if form_of(function.type) == "class":
             return objects.construct(g, function, arguments, keywords)
         if form_of(function.type) == "object" and "__call__" in function.type.names:
             return call(g, containers.attribute(g, function, "__call__"), arguments, keywords)
-        if not isinstance(function.type, Fixed | nb.Callable):
+        if not isinstance(function.type, Known | nb.Callable):
             raise Unsupported(f"{show(function.type)} is not a function")
         function = _callee(function.type)
     function = IMMUTABLE.get(function, function)
 
     if isinstance(function, Unusable):
         raise Unsupported(function)
+    if function is atomic_add:
+        if keywords or len(arguments) != 3:
+            raise Unsupported("atomic_add takes an array, an index and a value, by position")
+        return external.atomic_add(g, *arguments)
     if getattr(function, "staged", False):
         if not g.builder and hasattr(function, "returns"):
             return g._value(function.returns, lambda: None)
         return g.constant(function(g, *arguments))
     if isinstance(function, FunctionType) and function.__module__.startswith("cuda.parallel."):
-        return g.target.frontend.call_internal(g, function, arguments)
+        return g.backend.frontend.call_internal(g, function, arguments)
     if keywords:
         raise Unsupported(f"{function.__name__} takes no keyword arguments here")
     arguments = [g.cast(a, a.type.type) if isinstance(a.type, nb.Optional) else a for a in arguments]

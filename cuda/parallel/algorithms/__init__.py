@@ -1,7 +1,10 @@
 """Each algorithm as one call, and as a plan (`name_into`) that runs without allocating."""
 
-from ._argreduce import argmax, argmax_into, argmin, argmin_into
-from ._by_key import (
+from ._folds.argreduce import argmax, argmax_into, argmin, argmin_into
+from ._folds.reduce import reduce, reduce_into
+from ._folds.scan import exclusive_scan, exclusive_scan_into, inclusive_scan, inclusive_scan_into
+from ._histograms.histogram import histogram, histogram_into
+from ._selections.by_key import (
     reduce_by_key,
     reduce_by_key_into,
     run_length_encode,
@@ -11,13 +14,11 @@ from ._by_key import (
     unique_by_key,
     unique_by_key_into,
 )
-from ._histogram import histogram, histogram_into
-from ._reduce import reduce, reduce_into
-from ._scan import exclusive_scan, exclusive_scan_into, inclusive_scan, inclusive_scan_into
-from ._searchsorted import searchsorted, searchsorted_into
-from ._select import partition, partition_into, select, select_into
-from ._sort import argsort, argsort_into, sort, sort_by_key, sort_by_key_into, sort_into
-from ._top_k import top_k, top_k_into
+from ._selections.select import partition, partition_into, select, select_into
+from ._selections.unique import unique, unique_into
+from ._sorts.searchsorted import searchsorted, searchsorted_into
+from ._sorts.sort import argsort, argsort_into, sort, sort_by_key, sort_by_key_into, sort_into
+from ._sorts.top_k import top_k, top_k_into
 from ._transform import transform, transform_into
 
 __all__ = [
@@ -55,6 +56,8 @@ __all__ = [
     "top_k_into",
     "transform",
     "transform_into",
+    "unique",
     "unique_by_key",
     "unique_by_key_into",
+    "unique_into",
 ]

@@ -1,0 +1,1 @@
+"""Types, shapes and errors: what every layer speaks of."""

@@ -1,0 +1,14 @@
+"""Libraries that do more than hold memory. Each is written once over `Algorithm`, and loaded when a call meets it."""
+
+from typing import Any
+
+from .._runtime.algorithm import Algorithm
+
+
+def _on_dask(algorithm: Algorithm, **arguments: Any) -> Any:
+    from . import dask
+
+    return dask.call(algorithm.name, arguments)
+
+
+Algorithm.on_lazy_arrays = _on_dask

@@ -1,0 +1,69 @@
+"""The CPU target: a kernel's functions are inlined into its pattern's loop, which the C library's threads share."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ..._core import errors
+from ..._core.extents import Trace, apply
+from ..._core.options import stream_handle
+from ..._ir.kernel import Kernel, Pipeline, Sizes, Step
+from .. import faults
+from ..prepared import Prepared, Sized, Values
+from ..target import Program, Target
+from . import patterns, programs
+from .threads import Schedule
+
+if TYPE_CHECKING:
+    from ..._compiler.backend import Backend
+
+
+def _plan(kernel: Kernel, program: Program, *sizes: int) -> tuple[int, Schedule]:
+    stages, nbytes = patterns.plan(kernel, Sizes(*sizes))
+    return max(nbytes, 1), Schedule(program, stages)
+
+
+class OnHost(Prepared):
+    def measure(self, step: Step, program: Program) -> tuple[int, Any]:
+        both: Any = apply(_plan, step.kernel, program, *step.sizes)
+        return apply(lambda pair: pair[0], both), apply(lambda pair: pair[1], both)
+
+    def run(self, sized: Sized, values: Values, stream: Any, out: Any) -> Any:
+        if stream is not None:
+            stream_handle(stream)
+        if self.only_measures:
+            return sized.nbytes
+        if faults.slots:
+            faults.poll()
+        arrays = self._allocate(sized, values, 0) if self.allocates else []
+        for number, packed in enumerate(self._pack(sized, values, 0)):
+            schedule = sized.launches[number].schedule
+            if schedule.is_one_call:
+                status = schedule.loop(packed, 0, 0, schedule.tasks)
+            else:
+                is_in_place = (values[pair.output] == values[pair.other] for pair in sized.overlaps)
+                status = schedule.run(packed, is_serial=self.steps[number].kernel.compacts and any(is_in_place))
+            if status:
+                raise errors.fault(status, self.programs[number].faults, self.pipeline.name)
+        return sized.nbytes if self.planned else self._result(arrays, out, 0, stream is None)
+
+    def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
+        return (ctypes.c_int64 * count).from_address(self.address(array))[:]
+
+
+class Cpu(Target):
+    def __repr__(self) -> str:
+        return "cpu"
+
+    def compiler(self) -> Backend:
+        from .compiler import backend
+
+        return backend(False, False)
+
+    def build(self, kernel: Kernel, debug: bool) -> Program:
+        return programs.build(kernel, debug)
+
+    def prepared(self, pipeline: Pipeline, trace: Trace) -> Prepared:
+        return OnHost(pipeline, self, trace)

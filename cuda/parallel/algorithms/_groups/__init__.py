@@ -1,0 +1,6 @@
+"""One meaning of `axis=` and `offsets=` for all algorithms."""
+
+from .cuts import Cuts
+from .groups import LAST, Groups, check_paired, memory_order
+
+__all__ = ["LAST", "Cuts", "Groups", "check_paired", "memory_order"]

@@ -1,0 +1,27 @@
+"""What the algorithms share whose results are as long as the data decide."""
+
+from ..._ir.nodes import Group, Node
+from ..._ir.storage import Array
+from ..._ir.views import Walk
+from ..._runtime.arguments import Arguments
+from ..._runtime.call import Call
+
+
+def bind_output(call: Call, out: Node, count: int) -> Node:
+    """It must have room for every item, since any number of them may be kept."""
+    shape = (count,) if out.shape is None else out.shape
+    message = f"{out.name} has shape {shape}: expected one axis, with room for all {count} items"
+    call.expect(len(shape) == 1 and shape[0] >= count, message)
+    return call.port(out, Walk(shape), moved=False).node
+
+
+def bind_counts(call: Call, given: Arguments, shape: tuple[int, ...], largest: int) -> Node:
+    counts = call.count_output(given.count, shape, largest)
+    return call.bind(counts, Walk(shape if counts.shape is None else counts.shape))
+
+
+def check_can_cut(call: Call, given: Arguments) -> None:
+    for part in given.out.tree() if given.out and not given.count else ():
+        if not isinstance(part, Group | Array):
+            reason = f"is an iterator, which cannot be cut to the result's length: use {call.name}_into"
+            raise TypeError(f"{part.name} {reason}")

@@ -1,0 +1,1 @@
+"""Sorts, top_k and searches."""

@@ -1,0 +1,97 @@
+"""top_k: the first k items of a stable sort, found without sorting the rest."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..._core import modes
+from ..._core.options import integer
+from ..._ir.emitter import Emitter, Value
+from ..._ir.kernel import Sizes
+from ..._ir.nodes import Node
+from ..._runtime.algorithm import algorithm
+from ..._runtime.arguments import Arguments
+from ..._runtime.call import Call
+from ..._runtime.plan import planner
+from .._groups import LAST
+from .overlapping import choose_again
+from .sorting import Order, Sorting
+
+
+class TopK(Sorting):
+    outputs: tuple[Node, Node]
+    k_at: int
+
+    def place(self, g: Emitter, group: Value, start: Value, position: Value, item: Value, kept: Value) -> None:
+        with g.when(group >= 0):
+            self._store(g, group, position - start, item, self.index(g, kept, start))
+
+    def count(self, g: Emitter, group: Value, rank: Value) -> None:
+        self._store(g, group, rank, g.zero(self.value), g.integer(-1))
+
+    def _store(self, g: Emitter, group: Value, rank: Value, *results: Value) -> None:
+        for out, result in zip(self.outputs, results, strict=True):
+            out.store(g, group * g.number(self.k_at) + rank, result)
+
+
+def _set_up(call: Call, given: Arguments) -> None:
+    groups, k = (order := Order(call, given, given.x)).groups, integer("k", given.k)
+    if k < 0:
+        raise ValueError(f"k is {k}: expected 0 or more")
+    call.expect(groups.bounds or k <= groups.length, f"k is {k}, but there are {groups.length} items to choose from")
+    walk, (values, indices) = groups.resized(*[groups.num_segments] * bool(groups.bounds), k), given.outputs(2)
+    values = call.item_output(values, walk.shape, given.x)
+    indices = call.index_output(indices, walk.shape, groups.length - 1, bool(groups.bounds))
+    parts = order.parts("largest", may_overlap=True)
+    parts["mode"] |= modes.FIRST_ONLY
+
+    def bind(out: Node) -> Node:
+        # Along an earlier axis the outputs are strided as the input is, and `precompile` only knows that of ports.
+        is_strided = groups.along not in (None, (len(groups.shape) - 1,))
+        return (
+            call.port(out, order.into(out, walk), False).node if is_strided else call.bind(out, order.into(out, walk))
+        )
+
+    parts |= {"outputs": (bind(values), bind(indices)), "k_at": call.state.keep(k)}
+    sizes = order.sizes._replace(inner=k) if k or groups.bounds else Sizes(0, 0)
+    call.launch(kernel := TopK(**parts, kept=order.index_type, absolute=groups.absolute), sizes)
+    if kernel.cuts.packed and groups.num_segments > 1:
+        choose_again(order, kernel, [values, indices], walk, k)
+
+
+@algorithm(_set_up)
+def top_k(
+    x: Any,
+    k: int,
+    key: Any = None,
+    largest: bool | tuple[bool, ...] = True,
+    *,
+    axis: int | None = LAST,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    absolute: bool = False,
+    out: Any = None,
+    num_items: int | None = None,
+    stream: Any = None,
+) -> Any:
+    """Returns `(values, indices)` of the `k` largest or smallest items: best first, and ties by the lower index.
+
+    `key` and the groups are as in `sort`. With `offsets` there is a row of `k` for each segment, and where a segment
+    has too few items the index is -1 and the value 0. PyTorch calls this `topk`.
+
+    >>> par.top_k(np.array([5, 9, 1, 9]), 3)
+    (array([9, 9, 5]), array([1, 3, 0]))
+    """
+
+
+top_k_into = planner(
+    "top_k",
+    """
+    >>> arrays = np.array([5, 9, 1]), np.empty(2, int), np.empty(2, int)
+    >>> plan = par.top_k_into(*arrays, 2, largest=False)
+    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
+    >>> arrays[1:]
+    (array([1, 5]), array([2, 0]))
+    """,
+    outputs="d_values, d_indices",
+)
