@@ -35,14 +35,21 @@ def shortcut({parameters}):
     if not sized:
         return fallback({parameters})"""
 _LAUNCH = """
-    if stream is None and not faults:
-        handle, (head, tail, _, _) = {stream}, sized.launches[0]
+    head, tail, _, schedule = sized.launches[0]
+    if stream is None{apart}{ready}:
+        if faults:
+            poll()
+        handle = {handle}
+        {allocate}
         try:
-            if not launch(pack(head, handle, 0, 0, {packed}, tail)):
-                {note_writes}
-                return {result}
+            status = launch(pack(head, handle, {fault}, {packed}, tail){work})
         except PackingError:
-            pass  # a failure launches nothing, and `run` will explain it"""
+            pass  # `run` will explain it
+        else:
+            if status:
+                fail(status)
+            {note_writes}
+            return {result}"""
 _RUN = """
     result = run(sized, [{values}], stream, {out})
     {note_writes}
@@ -123,8 +130,27 @@ class Shortcut:
         if note := self.prepared.noted_writes.get(slot):
             self.writes[note] = self.writes.get(note, "") + f"{x}, "
 
+    def _direct(self, scope: dict[str, Any]) -> dict[str, str]:
+        prepared, values = self.prepared, [*self.values, "fresh"]
+        assert prepared.direct
+        scope |= {name: getattr(prepared, name) for name in ("address", "allocate", "allocate_scratch", "fail")}
+        scope |= {"launch": prepared.programs[0].run, "pack": prepared.packers[0].pack, "PackingError": struct.error}
+        scope |= {"faults": faults.slots, "poll": faults.poll, "arm": faults.arm, "name": prepared.pipeline.name}
+        scope |= {"get_stream": prepared.library.get_stream}
+        pairs = enumerate(prepared.overlaps)
+        apart = [f" and sized.overlaps[{i}].allows({values[b]} - {values[a]})" for i, (a, b, *_) in pairs]
+        if prepared.allocate_scratch:
+            values[0] = "address(scratch := allocate_scratch(sized.scratch, handle))"
+        return prepared.direct._asdict() | {
+            "allocate": "fresh = address(result := allocate(sized.results[0], handle))"
+            * len(prepared.pipeline.results),
+            "apart": "".join(apart),
+            "packed": ", ".join(values[slot] for slot in prepared.packers[0].slots),
+            "result": "sized.nbytes" if prepared.planned else "result" if prepared.pipeline.results else "out",
+        }
+
     def write(self) -> Link | None:
-        prepared: Any = self.prepared
+        prepared = self.prepared
         prepared.may_have_shortcut = self.is_possible
         if not self.is_possible:
             return None
@@ -137,24 +163,15 @@ class Shortcut:
             "device": prepared.device,
         }
         scope |= {"__builtins__": builtins, "__name__": __name__}
-        values = self.values.copy()
-        if prepared.is_direct:
-            scope |= {name: getattr(prepared, name) for name in ("address", "allocate", "allocate_scratch")}
-            scope |= {"launch": prepared.launches[0], "pack": prepared.packers[0].pack, "faults": faults.slots}
-            scope |= {"PackingError": struct.error, "get_stream": prepared.library.get_stream}
-            values.append("address(result := allocate(sized.results[0], handle))")
-            if prepared.allocate_scratch:
-                values[0] = "address(scratch := allocate_scratch(sized.scratch, handle))"
-        source = (_LOOK_UP + _LAUNCH * prepared.is_direct + _RUN).format(
+        direct = self._direct(scope) if prepared.direct else {}
+        source = (_LOOK_UP + _LAUNCH * bool(direct) + _RUN).format(
             parameters=", ".join(["stream", "temp", *self.names]),
             guards=" and ".join(self.guards),
             lengths=", ".join(self.lengths) + ",",
             note_writes=note_writes,
-            stream=prepared.library.stream_source,
-            packed=prepared.is_direct and ", ".join(values[slot] for slot in prepared.packers[0].slots),
             values=", ".join(self.values),
             out=None if prepared.planned else "out",
-            result="sized.nbytes" if prepared.planned else "result" if prepared.pipeline.results else "out",
+            **direct,
         )
         exec(compiled(source), scope)
         code = scope.pop("shortcut").__code__

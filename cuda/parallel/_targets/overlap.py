@@ -1,7 +1,7 @@
 """Refuses outputs that share memory with other arrays, unless that is known to give the right result."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._core.extents import apply
 from .._core.shapes import collapse
@@ -51,13 +51,11 @@ class Pair(NamedTuple):
         sizes = size, other_size
         return cls(output.slot, other.slot, low - other_high, high - other_low, period, sizes, in_place, message)
 
-    def check(self, values: list[Any]) -> None:
-        distance = values[self.other] - values[self.output]
+    def allows(self, distance: int) -> bool:
         if not self.low < distance < self.high or (self.in_place and distance == 0):
-            return
+            return True
         # Columns of one matrix, or fields of one array of records, interleave without touching.
-        if not (self.period and self.sizes[0] <= distance % self.period <= self.period - self.sizes[1]):
-            raise ValueError(self.message)
+        return bool(self.period and self.sizes[0] <= distance % self.period <= self.period - self.sizes[1])
 
 
 def _block(array: Array) -> tuple[int, list[int]]:

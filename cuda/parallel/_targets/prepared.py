@@ -51,8 +51,17 @@ class Packer(NamedTuple):
         return cls(slots, operator.itemgetter(*slots), struct.Struct(f"={HEADER.size}sQQQQ{formats}{tail}s").pack)
 
 
+class Direct(NamedTuple):
+    """A run that is one launch and little else, as source for a shortcut."""
+
+    handle: str = "0"  # of the stream
+    fault: str = "0, 0"
+    ready: str = ""  # a further condition
+    work: str = ""  # further arguments
+
+
 class Prepared:
-    is_direct = False  # whether a run is one launch on the current stream, and needs nothing else
+    direct: Direct | None = None
     look_ups = 0
 
     def __init__(self, pipeline: Pipeline, target: Target, trace: Trace) -> None:
@@ -82,7 +91,9 @@ class Prepared:
             tuple(overlaps),
         )
         self.allocates = bool(sized.results or sized.scratch)
-        self.is_one_launch = len(steps) == 1 and not (self.has_temporaries or overlaps or sized.launches[0].shifts)
+        self.overlaps = overlaps
+        is_plain = len(pipeline.results) <= 1 and pipeline.counts is None and not self.only_measures
+        self.is_one_launch = is_plain and len(steps) == 1 and not (self.has_temporaries or sized.launches[0].shifts)
         changed = [
             a for a in pipeline.arrays if a.written or a is temp or (isinstance(a, CapturedArray) and a.may_change)
         ]
@@ -118,6 +129,9 @@ class Prepared:
         """Returns the size of the scratch for a plan, and else the result."""
         raise NotImplementedError
 
+    def fail(self, status: int, step: int = 0) -> None:
+        raise NotImplementedError
+
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         raise NotImplementedError
 
@@ -135,7 +149,8 @@ class Prepared:
     def _pack(self, sized: Sized, values: Values, stream: int, fault: int = 0, tag: int = 0) -> list[bytes]:
         """A cccl_call and its state for each step. Nothing is launched until all of them are known to be sound."""
         for pair in sized.overlaps:
-            pair.check(values)
+            if not pair.allows(values[pair.other] - values[pair.output]):
+                raise ValueError(pair.message)
         if self.has_temporaries:
             values = [values[SCRATCH] + ALIGNMENT - 1 & -ALIGNMENT, *values[1:]]
         packed = []

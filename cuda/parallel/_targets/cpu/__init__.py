@@ -11,7 +11,7 @@ from ..._core.extents import Trace, apply
 from ..._core.options import stream_handle
 from ..._ir.kernel import Kernel, Pipeline, Sizes, Step
 from .. import faults
-from ..prepared import Prepared, Sized, Values
+from ..prepared import Direct, Prepared, Sized, Values
 from ..target import Program, Target
 from . import patterns, programs
 from .threads import Schedule
@@ -26,6 +26,11 @@ def _plan(kernel: Kernel, program: Program, *sizes: int) -> tuple[int, Schedule]
 
 
 class OnHost(Prepared):
+    def __init__(self, pipeline: Pipeline, target: Target, trace: Trace) -> None:
+        super().__init__(pipeline, target, trace)
+        if self.is_one_launch:
+            self.direct = Direct(ready=" and schedule.is_one_call", work=", 0, 0, schedule.tasks")
+
     def measure(self, step: Step, program: Program) -> tuple[int, Any]:
         both: Any = apply(_plan, step.kernel, program, *step.sizes)
         return apply(lambda pair: pair[0], both), apply(lambda pair: pair[1], both)
@@ -46,8 +51,11 @@ class OnHost(Prepared):
                 is_in_place = (values[pair.output] == values[pair.other] for pair in sized.overlaps)
                 status = schedule.run(packed, is_serial=self.steps[number].kernel.compacts and any(is_in_place))
             if status:
-                raise errors.fault(status, self.programs[number].faults, self.pipeline.name)
+                self.fail(status, number)
         return sized.nbytes if self.planned else self._result(arrays, out, 0, stream is None)
+
+    def fail(self, status: int, step: int = 0) -> None:
+        raise errors.fault(status, self.programs[step].faults, self.pipeline.name)
 
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         return (ctypes.c_int64 * count).from_address(self.address(array))[:]

@@ -9,7 +9,7 @@ from ..._core.extents import Trace, apply
 from ..._core.options import stream_handle
 from ..._ir.kernel import Pipeline, Step
 from .. import faults
-from ..prepared import HEADER, Prepared, Sized, Values
+from ..prepared import HEADER, Direct, Prepared, Sized, Values
 from ..target import Program, Target
 from .device_array import LEGACY_STREAM
 
@@ -39,8 +39,8 @@ class OnGpu(Prepared):
             faults.messages |= program.faults
         self.can_fail = any(program.faults for program in self.programs)
         self.launches = [program.run for program in self.programs]
-        is_plain = not (self.can_fail or self.other_streams or self.waits or self.only_measures)
-        self.is_direct = is_plain and self.is_one_launch and len(pipeline.results) <= 1 and pipeline.counts is None
+        if self.is_one_launch and not (self.other_streams or self.waits):
+            self.direct = Direct(library.stream_source, "*arm(device, name)" if self.can_fail else "0, 0")
 
     def measure(self, step: Step, program: Program) -> tuple[int, Any]:
         return apply(_scratch_bytes, program.run, program.handle, self.device, *step.sizes), None
@@ -78,6 +78,9 @@ class OnGpu(Prepared):
             check(get_bindings().cccl_stream_synchronize(device, handle))
             faults.poll()
         return sized.nbytes if self.planned else self._result(arrays, out, handle, stream is None)
+
+    def fail(self, status: int, step: int = 0) -> None:
+        check(status)
 
     def _follow_capture(self, own: int) -> int:
         """If only another library's stream is being captured, the graph would lack a launch on ours."""

@@ -101,9 +101,9 @@ class Groups:
                 raise TypeError(f"{part.name} is {part.type}: expected integers")
         found, expect = shapes.distinct(part.shape for part in self.bounds), self.call.expect
         expected = "two sequences of one length" if is_pair else "one axis, with one position more than segments"
-        is_sound = len(found) <= 1 and all(len(shape) == 1 and shape[0] + is_pair >= 1 for shape in found)
+        is_sound = len(found) <= 1 and all(len(shape) == 1 and (is_pair or shape[0] > 0) for shape in found)
         expect(is_sound, f"offsets has shape {' and '.join(map(str, found))}: expected {expected}")
-        most = math.prod(found[0]) - (not is_pair) if found else None
+        most = math.prod(found[0]) - int(not is_pair) if found else None
         if count is None:
             count = most if found else next(iter(((results and results.shape) or ())[self.cut_axis :]), None)
         expect(count is not None, "the offsets are endless, so num_segments is needed")
