@@ -76,7 +76,7 @@ struct RangeWorker {
 #pragma unroll 1
     for (Range rest = task.rest; piece.count > 0; ++done) {
       const Cells part = folder.fold_by_lanes<rows_a_lane>(lanes, piece.level ? tree.nodes() : nullptr, piece.first,
-                                                           min(piece.count, i64(most)));
+                                                           min(piece.count, most));
       if (is_holder) folder.for_cells(0, [&](int k, i64) { totals[k].add(thread, done, part.values[k]); });
       piece.first += most, piece.count -= most;
       if (piece.count <= 0 && rest.begin < rest.end) piece = tree.take_piece(task.line, rest, task.levels);

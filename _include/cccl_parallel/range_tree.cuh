@@ -15,8 +15,8 @@ struct Range {
 
 // Neighbouring rows of the input, or above level 0 of the nodes.
 struct Piece {
-  i64 first, count;
-  int level;
+  i64 first;
+  int count, level;
 };
 
 class RangeTree {
@@ -74,8 +74,8 @@ class RangeTree {
       break;
     }
     const i64 origin = level ? line * nodes_a_line() + plan.level_ends[level - 1] : line * plan.length;
-    const Piece piece{origin + (range.begin >> bits(level)), length >> bits(level), level};
-    range.begin += piece.count << bits(level);
+    const Piece piece{origin + (range.begin >> bits(level)), int(min(length >> bits(level), 1LL << 30)), level};
+    range.begin += i64(piece.count) << bits(level);
     return piece;
   }
 

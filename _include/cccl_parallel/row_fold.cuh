@@ -19,6 +19,10 @@ struct Lanes {
       : across(across), down(32 / across), x(lane_id() % across), y(lane_id() / across) {}
 };
 
+// To save registers the compiler would put later loads off until earlier ones have been used. It moves nothing past
+// this signal to a profiler.
+CCCL_INLINE void end_loads() { asm volatile("pmevent 0;" ::: "memory"); }
+
 struct RowFolder {
   Thread& thread;
   unsigned inner, width, column;
@@ -50,7 +54,7 @@ struct RowFolder {
     const i64 first = row * inner + column;
     Cells total{}, fetched[rows] = {};
     auto add = [&](int r, int k, Value value) { total.values[k] = r ? thread.combine(total.values[k], value) : value; };
-    auto add_fetched = [&] { for_present([&](int r, int k, i64) { add(r, k, fetched[r].values[k]); }); };
+    auto add_fetched = [&] { end_loads(), for_present([&](int r, int k, i64) { add(r, k, fetched[r].values[k]); }); };
     if (nodes) {
       for_all([&](int r, int k, unsigned down, int right) {
         fetched[r].values[k] = nodes[first + u64(down) * inner + right * width];
@@ -66,6 +70,7 @@ struct RowFolder {
         load(loaded[r][k], k ? left.after(right, width) : left);
       });
     });
+    end_loads();
     for_present([&](int r, int k, i64 index) {
       const Value item = loaded[r][k].cell(thread, index, row + r * step, column + k * width);
       gathers ? void(fetched[r].values[k] = item) : add(r, k, item);

@@ -33,12 +33,6 @@ std::string leaves(const cccl_port& port) {
   return text.str();
 }
 
-// Whether the operators may read arrays that the kernel does not move.
-bool gathers(const cccl_port& port) {
-  return !port.num_leaves ||
-         std::any_of(port.leaves, port.leaves + port.num_leaves, [](cccl_leaf leaf) { return leaf.address_at < 0; });
-}
-
 std::string kernel_source(const cccl_build& build, const cccl_program& program) {
   const Tiling& tiling = program.tiling;
   std::ostringstream text;
@@ -117,6 +111,11 @@ int item_bytes(const cccl_port& port) {
   int bytes = 0;
   for (size_t i = 0; i < port.num_leaves; ++i) bytes += std::abs(port.leaves[i].step);
   return bytes;
+}
+
+bool gathers(const cccl_port& port) {
+  return !port.num_leaves ||
+         std::any_of(port.leaves, port.leaves + port.num_leaves, [](cccl_leaf leaf) { return leaf.address_at < 0; });
 }
 
 int vector_run(const cccl_port& port, int most_bytes) {

@@ -38,6 +38,9 @@ inline int value_words(const cccl_build& build) { return 2 * build.wide_words + 
 // The bytes that one item of a port takes in memory.
 int item_bytes(const cccl_port& port);
 
+// Whether the operators may read arrays that the kernel does not move.
+bool gathers(const cccl_port& port);
+
 // The shortest run that fills 16-byte vectors of a port's narrowest leaf, or as near as `most_bytes` allows.
 int vector_run(const cccl_port& port, int most_bytes);
 

@@ -11,7 +11,7 @@ constexpr int least_leaf_bits = 6;
 // `run` is how many columns a thread takes.
 Tiling tile_ranges(const cccl_build& build) {
   const int words = std::max<int>(value_words(build), ceil_div(item_bytes(build.input), 4));
-  if (build.mode & wide && words <= 2) return {128, words == 1 ? 9 : 4, 4, 4, false};
+  if (build.mode & wide && words <= 2) return {128, words == 2 ? 4 : gathers(build.input) ? 8 : 9, 4, 4, false};
   if (words > 8) return {128, 2, 1, 1, false};
   return {128, words == 1 ? 12 : words == 2 ? 8 : 4, 1, words <= 4 ? 8 : 4, false};
 }
