@@ -11,7 +11,8 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(cccl.c.parallel SHARED ${sources})
 target_compile_features(cccl.c.parallel PRIVATE cxx_std_17)
 target_compile_options(cccl.c.parallel PRIVATE -Wall -Wextra)
-target_include_directories(cccl.c.parallel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE ../_include)
+target_include_directories(cccl.c.parallel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                                  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/../_include>)
 target_link_libraries(cccl.c.parallel PRIVATE Threads::Threads rt ${CMAKE_DL_LIBS})
 set_target_properties(cccl.c.parallel PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 # A C++ library that is linked statically must not mix with another one in the process.

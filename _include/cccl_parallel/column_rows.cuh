@@ -10,22 +10,22 @@ namespace cccl {
 struct ColumnRows {
   Value values[rows];
   unsigned heads, inside;
-  bool lacks_first = mode & exclusive;  // nothing has yet come before an exclusive scan's first row
+  bool lacks_first = mode & CCCL_EXCLUSIVE;  // nothing has yet come before an exclusive scan's first row
 
   // Returns the running value after the last row.
   CCCL_INLINE Value scan(Thread& thread, i64 first, i64 inner) {
-    constexpr int chain = mode & rounds ? 8 : rows;
+    constexpr int chain = mode & CCCL_ROUNDS ? 8 : rows;
     Value total{}, in_chain{}, before_chain{};
 #pragma unroll
     for (int r = 0; r < rows; ++r) {
       Value item = values[r], earlier = total;
-      if constexpr (mode & has_init)
+      if constexpr (mode & CCCL_HAS_INIT)
         if ((heads & inside) >> r & 1) item = thread.combine(earlier = thread.initial(first + r * inner), item);
       if (r % chain == 0) before_chain = total;
       total = in_chain = r % chain == 0 || heads >> r & 1 ? item : thread.combine(in_chain, item);
       if (r >= chain && !(heads & low_bits(r + 1) & ~low_bits(r - r % chain)))
         total = thread.combine(before_chain, total);
-      values[r] = mode & exclusive ? earlier : total;
+      values[r] = mode & CCCL_EXCLUSIVE ? earlier : total;
     }
     return total;
   }

@@ -45,7 +45,7 @@ CCCL_INLINE void scan_column_tile(Thread& thread, const ColumnScanPlan& plan) {
     if (is_open && y & size && last_head < (y & -size) * across) {
       const Value earlier = totals[threadIdx.x - ((y & size - 1) + 1) * across];
       if (!own.heads) totals[threadIdx.x] = total = thread.combine(earlier, total);
-      if constexpr (mode & monotone) own.extend(thread, earlier);
+      if constexpr (mode & CCCL_MONOTONE) own.extend(thread, earlier);
     }
     __syncthreads();
   }
@@ -53,7 +53,7 @@ CCCL_INLINE void scan_column_tile(Thread& thread, const ColumnScanPlan& plan) {
   // Looking back needs the registers, so the results wait in the cells.
   const ColumnCarry carry{thread, plan, tile.piece, i64(tile.chain) * plan.inner + tile.first_column, tile.width};
   if (y == plan.down - 1 && x < tile.width) carry.send(0, x, {total, own.heads || last_head >= 0, 0});
-  if (!(mode & monotone) && is_open && last_head >= 0) own.extend(thread, totals[threadIdx.x - across]);
+  if (!(mode & CCCL_MONOTONE) && is_open && last_head >= 0) own.extend(thread, totals[threadIdx.x - across]);
   tile.write_cells(own.values);
   const int num_parts = carry.look_back(follows_head, [&](int i, int column, const Part& part) {
     parts[i * across + column] = part.value;
@@ -67,13 +67,13 @@ CCCL_INLINE void scan_column_tile(Thread& thread, const ColumnScanPlan& plan) {
 #pragma unroll 1
     for (int i = 0; i < num_parts; ++i) {
       const Value part = parts[i * across + x];
-      if constexpr (mode & monotone)
+      if constexpr (mode & CCCL_MONOTONE)
         own.extend(thread, part);
       else
         before = y || i ? thread.combine(part, before) : part;
       if (part_has_head[i]) break;
     }
-    if constexpr (!(mode & monotone)) own.extend(thread, before);
+    if constexpr (!(mode & CCCL_MONOTONE)) own.extend(thread, before);
   };
   if (const bool is_reached = is_open && last_head < 0; is_reached || !tile.is_staged) {
     tile.read_cells(own.values);
@@ -87,11 +87,11 @@ CCCL_INLINE void scan_column_tile(Thread& thread, const ColumnScanPlan& plan) {
 CCCL_INLINE void scan_short_columns(Thread& thread, Columns columns) {
   walk_short_columns<Total>(thread, columns, [&](i64, i64 row, i64 index, Value item, Total& total) {
     Value earlier{};
-    if constexpr (mode & exclusive) earlier = row ? total.get(thread, row) : thread.initial(index);
-    if constexpr (mode & has_init)
+    if constexpr (mode & CCCL_EXCLUSIVE) earlier = row ? total.get(thread, row) : thread.initial(index);
+    if constexpr (mode & CCCL_HAS_INIT)
       if (row == 0) item = thread.combine(thread.initial(index), item);
     total.add(thread, row, item);
-    Output::set_item(thread, index, mode & exclusive ? earlier : total.get(thread, row + 1));
+    Output::set_item(thread, index, mode & CCCL_EXCLUSIVE ? earlier : total.get(thread, row + 1));
   });
 }
 
@@ -102,7 +102,7 @@ CCCL_KERNEL(cccl_column_scan, ColumnScanPlan) {
   Thread thread(launch, state);
   if (plan.stage == ColumnScanPlan::tiles)
     scan_column_tile(thread, plan);
-  else if constexpr (mode & by_offsets)
+  else if constexpr (mode & CCCL_BY_OFFSETS)
     mark_heads(thread, plan);
   else
     scan_short_columns(thread, {launch.num_groups, plan.length, launch.inner});

@@ -29,7 +29,7 @@ struct Mover {
 
   // Copies the items that are not `inside` to the output, and forgets them.
   CCCL_INLINE void keep_only(unsigned inside) {
-    if constexpr (mode & by_offsets) {
+    if constexpr (mode & CCCL_BY_OFFSETS) {
 #pragma unroll 1
       for (unsigned outside = present & ~inside; outside; outside &= outside - 1)
         thread.note(cccl_copy(&thread.state, first + i64(__ffs(outside) - 1) * step));

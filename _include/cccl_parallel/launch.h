@@ -1,6 +1,8 @@
 // What the library passes to every kernel, beside the caller's state.
 #pragma once
 
+#include "modes.h"
+
 namespace cccl {
 
 using i64 = long long;
@@ -25,23 +27,6 @@ struct Launch {
   u64 nonce;      // differs from launch to launch, except in a replayed graph
   u64* fault;
   unsigned fault_tag;
-};
-
-// The bits of cccl_mode.
-enum Mode {
-  has_init = 1,
-  exclusive = 2,
-  by_flags = 4,
-  by_offsets = 8,
-  by_rows = 16,
-  by_less = 32,
-  direct = 64,
-  unfused = 128,
-  no_combine = 256,
-  first_only = 512,
-  rounds = 1024,
-  monotone = 2048,
-  wide = 4096
 };
 
 // A segment's end counts for this many items when work is shared out.

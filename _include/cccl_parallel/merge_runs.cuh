@@ -70,15 +70,15 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
   cub::SerialMerge(tile.loose.keys, own_a, a_count + own_b, a_count - own_a, b_count - own_b, merged,
                    reinterpret_cast<int (&)[run]>(origins), precedes);
   const int last = origins[run - 1], a_end = last < a_count ? last + 1 : first + run - (last + 1 - a_count);
-  if constexpr (mode & by_less) tile.witnesses[threadIdx.x] = own_a;
+  if constexpr (mode & CCCL_BY_LESS) tile.witnesses[threadIdx.x] = own_a;
   transpose(tile, origins);
 
   Kept kept[run] = {};
 #pragma unroll
   for (int r = 0; r < run; ++r) {
     if (striped(r) >= count) continue;
-    records[r] =
-        mode & by_less ? to_record(to_value(tile.loose.keys[origins[r]])) : from(sorter.records(pass % 2), origins[r]);
+    records[r] = mode & CCCL_BY_LESS ? to_record(to_value(tile.loose.keys[origins[r]]))
+                                     : from(sorter.records(pass % 2), origins[r]);
     if (kept_words) kept[r] = from(sorter.carried(pass % 2), origins[r]);
   }
   const Piece piece = merge.piece;
@@ -91,7 +91,7 @@ CCCL_INLINE bool merge_piece(Sorter& sorter, Tile& tile, const Merge& merge, int
     else
       sorter.save(1 - pass % 2, piece.begin + striped(r), to_value(records[r]), kept[r]);
   }
-  if constexpr (!(mode & by_less)) return false;
+  if constexpr (!(mode & CCCL_BY_LESS)) return false;
   __syncthreads();
   return merge.loses_items || (first + run < count && a_end != tile.witnesses[threadIdx.x + 1]);
 }
@@ -109,13 +109,14 @@ CCCL_INLINE void merge_pieces(Sorter& sorter, Tile& tile, MergeProgress& progres
   for (;;) {
     if (threadIdx.x == 0) {
       const i64 job = taken = atomicAdd(&progress.jobs_taken, 1), earlier = divide(job, jobs) * jobs;
-      while (job < (passes + bool(mode & by_less)) * jobs && *static_cast<volatile u64*>(&progress.jobs_done) < earlier)
+      while (job < (passes + bool(mode & CCCL_BY_LESS)) * jobs &&
+             *static_cast<volatile u64*>(&progress.jobs_done) < earlier)
         __nanosleep(100);
       __threadfence();
     }
     __syncthreads();
     const int pass = divide(taken, jobs);
-    const int rescuing_pass = mode & by_less ? *static_cast<volatile u64*>(&progress.rescuing_pass) : 0;
+    const int rescuing_pass = mode & CCCL_BY_LESS ? *static_cast<volatile u64*>(&progress.rescuing_pass) : 0;
     const bool rescues = rescuing_pass && pass == rescuing_pass, is_over = rescuing_pass && pass > rescuing_pass;
     if (pass >= passes + rescues) return;
     if (const i64 which = (taken - pass * jobs) * each + warp_id(); warp_id() < each) {

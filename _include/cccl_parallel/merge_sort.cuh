@@ -21,7 +21,7 @@ struct Slots {
   CCCL_INLINE i64 start(i64 slot) const { return min(slot * launch.split.share, launch.num_items); }
 
   CCCL_INLINE Boundary find_boundary(i64 slot) const {
-    const i64 group = mode & by_offsets
+    const i64 group = mode & CCCL_BY_OFFSETS
                           ? bisect(0, launch.num_groups, [&](i64 i) { return sorter.offset(i) >= start(slot); })
                           : divide(start(slot) + launch.length - 1, launch.length);
     return {group, sorter.start_of(group), sorter.start_of(max(group - 1, 0LL))};
@@ -56,16 +56,16 @@ CCCL_INLINE void survey(Sorter& sorter, const Slots& slots) {
 
 CCCL_INLINE void copy_outside(Sorter& sorter, i64 begin, i64 end) {
 #pragma unroll 1
-  for (i64 i = begin + threadIdx.x; i < end && !(mode & first_only); i += threads)
+  for (i64 i = begin + threadIdx.x; i < end && !(mode & CCCL_FIRST_ONLY); i += threads)
     sorter.place(0, 0, i + 1, i, Input::item(sorter, i), sorter.carry(i));
 }
 
 CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
   const Launch& launch = sorter.launch;
   const i64 slot = blockIdx.x, begin = slots.start(slot), end = slots.start(slot + 1);
-  const Boundary low = mode & by_offsets ? slots.boundaries()[slot] : slots.find_boundary(slot),
-                 high = mode & by_offsets ? slots.boundaries()[slot + 1] : slots.find_boundary(slot + 1);
-  if constexpr (mode & by_offsets) {
+  const Boundary low = mode & CCCL_BY_OFFSETS ? slots.boundaries()[slot] : slots.find_boundary(slot),
+                 high = mode & CCCL_BY_OFFSETS ? slots.boundaries()[slot + 1] : slots.find_boundary(slot + 1);
+  if constexpr (mode & CCCL_BY_OFFSETS) {
     if (slots.progress().has_bad_offsets) return;
     if (low.group == 0) copy_outside(sorter, begin, min(low.start, end));
     if (high.group == launch.num_groups) copy_outside(sorter, max(high.start, begin), end);
@@ -78,7 +78,7 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
                   high.group - overflows, false};
   bool has_work = stretch.count;
   if (is_grouped && has_work) {
-    if constexpr (mode & by_less)
+    if constexpr (mode & CCCL_BY_LESS)
       mark_heads(sorter, tile, stretch), __syncthreads();
     else
       has_work = !sort_if_short(sorter, tile, stretch);
@@ -96,7 +96,8 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
         if (!passed) atomicMax(&slots.progress().longest, piece.end - piece.start);
       }
     }
-    if (!stretch.count || (mode & first_only && !(mode & by_less) && select_if_few(sorter, tile, stretch))) continue;
+    if (!stretch.count || (mode & CCCL_FIRST_ONLY && !(mode & CCCL_BY_LESS) && select_if_few(sorter, tile, stretch)))
+      continue;
     sort_stretch(sorter, tile, stretch);
   }
 }
@@ -110,5 +111,5 @@ CCCL_KERNEL(cccl_merge_sort) {
   const Slots slots{sorter};
   if (launch.split.stage == sort_tiles) return sort_slot(sorter, slots, tile);
   if (launch.split.stage == merge_runs) return merge_pieces(sorter, tile, slots.progress(), slots.pieces());
-  if constexpr (mode & by_offsets) survey(sorter, slots);
+  if constexpr (mode & CCCL_BY_OFFSETS) survey(sorter, slots);
 }

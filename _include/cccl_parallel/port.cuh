@@ -212,7 +212,7 @@ struct Runs : Leaves::template Run<Count>... {
 
   // The only item, for a kernel that knows its row and column.
   CCCL_INLINE Value cell(Thread& thread, i64 index, i64 row, i64 column) {
-    if constexpr (mode & wide) {
+    if constexpr (mode & CCCL_WIDE) {
       const void* leaves[] = {Leaves::template Run<Count>::item(0)..., nullptr};
       Value value{};
       thread.note(cccl_load_cell(&thread.state, index, row, column, leaves, &value));
@@ -246,7 +246,7 @@ struct Runs : Leaves::template Run<Count>... {
 
   template <int Begin = 0, int End = Count>
   CCCL_INLINE Value fold(Thread& thread, i64 first) {
-    if constexpr (mode & rounds && End - Begin > 4) {
+    if constexpr (mode & CCCL_ROUNDS && End - Begin > 4) {
       const Value left = fold<Begin, (Begin + End) / 2>(thread, first);
       return thread.combine(left, fold<(Begin + End) / 2, End>(thread, first));
     } else {

@@ -30,7 +30,7 @@ class RangeTree {
     for (int at = first & -32; at < end; at += 32) {
       const unsigned wanted = low_bits(end - at) & ~low_bits(first - at);
       // Ranges that overlap would queue for the same word.
-      if (mode & by_offsets || wanted & ~__ldcg(marks() + at / 32)) atomicOr(marks() + at / 32, wanted);
+      if (mode & CCCL_BY_OFFSETS || wanted & ~__ldcg(marks() + at / 32)) atomicOr(marks() + at / 32, wanted);
     }
   }
 

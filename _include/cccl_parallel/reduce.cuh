@@ -67,7 +67,7 @@ CCCL_INLINE Value fold_share(Thread& thread, i64 runs, i64 tiles, int warp, int 
     end = tile + each + (warp < extra);
   }
   // If the operator commutes, the lanes keep their own totals for several tiles.
-  constexpr int most_tiles = !commutative ? 1 : mode & rounds ? 8 : 1 << 30;
+  constexpr int most_tiles = !commutative ? 1 : mode & CCCL_ROUNDS ? 8 : 1 << 30;
   WarpTotal total;
   Value own{};
   int taken = 0, lanes = 0;

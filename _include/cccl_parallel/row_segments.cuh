@@ -45,7 +45,7 @@ class RowSegments {
  public:
   CCCL_INLINE RowSegments(Thread& thread, const ColumnScanPlan& plan)
       : length(plan.length), marks(head_marks(thread, plan)) {
-    if constexpr (mode & by_offsets)
+    if constexpr (mode & CCCL_BY_OFFSETS)
       begin = within_line(plan, thread.offset(0)), end = within_line(plan, thread.offset(thread.launch.num_groups));
   }
 
@@ -69,7 +69,7 @@ class RowSegments {
 #pragma unroll 1
     for (int done = 0; done < rows; done += min(length - place, 32LL), place = 0) {
       const unsigned* word = marks + (place >> 5);
-      heads |= (mode & by_offsets ? __funnelshift_r(word[0], word[1], place) : place == 0) << done;
+      heads |= (mode & CCCL_BY_OFFSETS ? __funnelshift_r(word[0], word[1], place) : place == 0) << done;
       inside |= (low_bits(clamp(end - place, 0, 32)) & ~low_bits(clamp(begin - place, 0, 32))) << done;
     }
     return {heads & low_bits(rows), inside & low_bits(rows)};

@@ -22,7 +22,7 @@ CCCL_INLINE int sum_row(Thread& thread, Items& items, int r, Part& own, Value (&
   auto extend = [&](Value earlier) {
 #pragma unroll
     for (Value& sum : grown) sum = thread.combine(earlier, sum);
-    if (!own_heads) total = mode & exclusive ? thread.combine(earlier, total) : grown[run - 1];
+    if (!own_heads) total = mode & CCCL_EXCLUSIVE ? thread.combine(earlier, total) : grown[run - 1];
   };
 #pragma unroll
   for (int size = 1; size < 32; size *= 2) {

@@ -80,9 +80,9 @@ CCCL_INLINE void scan_tile(Thread& thread, Items& items) {
 // `pieces` is the number of tiles.
 CCCL_KERNEL(cccl_scan) {
   using namespace cccl;
-  __shared__ unsigned marks[mode & by_offsets ? tile_items / 32 : 1];
+  __shared__ unsigned marks[mode & CCCL_BY_OFFSETS ? tile_items / 32 : 1];
   Thread thread(launch, state);
-  if constexpr (mode & by_offsets)
+  if constexpr (mode & CCCL_BY_OFFSETS)
     if (launch.split.stage == 1) return find_first_segments(thread);
   const int in_tile = warp_id() * warp_items + lane_id() * run;
   const i64 begin = i64(blockIdx.x) * tile_items;
@@ -93,7 +93,7 @@ CCCL_KERNEL(cccl_scan) {
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
   items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
   items.heads = items.first == 0;
-  if constexpr (mode & by_offsets) {
+  if constexpr (mode & CCCL_BY_OFFSETS) {
     const i64 low = thread.offset(0), high = thread.offset(launch.num_groups);
     mark_offsets(thread, begin, marks);
     if (low > begin || high < begin + tile_items) {
@@ -107,9 +107,9 @@ CCCL_KERNEL(cccl_scan) {
       const int at = in_tile + r * row_items;
       items.heads |= (marks[at / 32] >> at % 32 & low_bits(run)) << r * run;
     }
-  } else if constexpr (mode & by_rows) {
+  } else if constexpr (mode & CCCL_BY_ROWS) {
     items.heads = items.row_starts();
-  } else if constexpr (mode & by_flags) {
+  } else if constexpr (mode & CCCL_BY_FLAGS) {
 #pragma unroll
     for (int r = 0; r < rows; ++r)
 #pragma unroll
@@ -117,9 +117,9 @@ CCCL_KERNEL(cccl_scan) {
         if (items.has(items.valid, r, k))
           items.heads |= unsigned(items.loaded[r].flag(thread, 0, items.index(r), k)) << (r * run + k);
   }
-  if (is_grouped || !(mode & monotone)) items.heads |= ~items.valid;
+  if (is_grouped || !(mode & CCCL_MONOTONE)) items.heads |= ~items.valid;
 
-  if constexpr (mode & monotone)
+  if constexpr (mode & CCCL_MONOTONE)
     sum_tile(thread, items);
   else
     scan_tile(thread, items);

@@ -9,7 +9,7 @@
 namespace cccl {
 
 constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
-constexpr bool is_grouped = mode & (by_flags | by_offsets | by_rows);
+constexpr bool is_grouped = mode & (CCCL_BY_FLAGS | CCCL_BY_OFFSETS | CCCL_BY_ROWS);
 
 // Bit `r * run + k` of a mask stands for item k of row r.
 struct Items {
@@ -36,8 +36,8 @@ struct Items {
   CCCL_INLINE Value step(Value total, int r, int k, bool is_fresh) {
     Value item;  // left undefined past the end, which spares a plain array any test
     if (has(valid, r, k)) item = loaded[r].item(thread, index(r), k);
-    const bool seeds = mode & has_init && begins_group(r, k);
-    if constexpr (mode & has_init)
+    const bool seeds = mode & CCCL_HAS_INIT && begins_group(r, k);
+    if constexpr (mode & CCCL_HAS_INIT)
       if (seeds) total = thread.initial(index(r) + k);
     return seeds || !(is_fresh || has(heads, r, k)) ? thread.combine(total, item) : item;
   }
@@ -48,7 +48,7 @@ struct Items {
     for (int k = 0; k < run; ++k) {
       const Value earlier = total;
       results[k] = total = step(total, r, k, is_fresh && k == 0);
-      if constexpr (mode & exclusive) results[k] = begins_group(r, k) ? thread.initial(index(r) + k) : earlier;
+      if constexpr (mode & CCCL_EXCLUSIVE) results[k] = begins_group(r, k) ? thread.initial(index(r) + k) : earlier;
     }
     return total;
   }

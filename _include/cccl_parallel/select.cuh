@@ -9,7 +9,7 @@
 
 namespace cccl {
 
-constexpr bool folds = mode & by_flags;
+constexpr bool folds = mode & CCCL_BY_FLAGS;
 constexpr int row_items = 32 * run, warp_items = rows * row_items, tile_items = warps * warp_items;
 static_assert(!folds || rows == 1);
 

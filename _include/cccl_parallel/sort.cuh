@@ -83,7 +83,7 @@ CCCL_INLINE void count(Sorter& sorter, unsigned (&counts)[key_bytes * digits]) {
 #pragma unroll
       for (int pass = 0; pass < key_bytes; ++pass)
         atomicAdd(&counts[pass * digits + Digits{&sorter, pass}.Digit(to_record(value))], 1);
-      if constexpr (!(mode & direct)) sorter.save(0, index, value, sorter.carry(start + index));
+      if constexpr (!(mode & CCCL_DIRECT)) sorter.save(0, index, value, sorter.carry(start + index));
     }
   }
   __syncthreads();
@@ -109,7 +109,7 @@ CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& hig
   const Kept* kept_from = sorter.carried(pass % 2);
   Record* to = sorter.records(1 - pass % 2);
   Kept* kept_to = sorter.carried(1 - pass % 2);
-  if constexpr (mode & direct) {
+  if constexpr (mode & CCCL_DIRECT) {
     // There is an even number of passes, which go between the one buffer and the output.
     const i64 start = row_start(sorter.launch);
     Record* const out = Output::base<Record, 0>(sorter.state) + start;
@@ -179,5 +179,5 @@ CCCL_KERNEL(cccl_sort) {
     return sort_stretch(sorter, shared.tile, {row_start(launch), int(launch.num_items), row, row + 1, false});
   if (stage == count_digits) return count(sorter, shared.counts);
   if (stage == scan_digits) return scan_counts(sorter);
-  if constexpr (!(mode & direct)) place_all(sorter);
+  if constexpr (!(mode & CCCL_DIRECT)) place_all(sorter);
 }

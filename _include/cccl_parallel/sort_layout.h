@@ -22,7 +22,7 @@ struct RadixLayout {
   i64 histograms, bins, counter, lookback, end;
 
   constexpr RadixLayout(BufferLayout buffer, int mode, int passes, i64 tiles)
-      : histograms(buffer.size * (mode & direct ? 1 : 2)),
+      : histograms(buffer.size * (mode & CCCL_DIRECT ? 1 : 2)),
         bins(histograms + passes * digits * 8),
         counter(bins + 2 * digits * 8),
         lookback(counter + 16),

@@ -23,7 +23,7 @@ CCCL_INLINE bool mark_heads(Sorter& sorter, Tile& tile, const Stretch& stretch) 
     }
   };
   const i64 groups = stretch.end_group - stretch.first_group;
-  if (mode & by_offsets && groups > 32 * tile_items) {
+  if (mode & CCCL_BY_OFFSETS && groups > 32 * tile_items) {
     // Among so many empty groups it is quicker to look up the group of each item.
 #pragma unroll 1
     for (int i = threadIdx.x; i < stretch.count; i += threads)

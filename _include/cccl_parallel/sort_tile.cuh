@@ -24,7 +24,7 @@ struct Entry {
 
   // A rank goes between the two, so that entries compare as plain numbers.
   static CCCL_INLINE Entry of(Key key, unsigned start, unsigned own) {
-    if constexpr (mode & by_less) return {tagged(key, start << 16 | own)};
+    if constexpr (mode & CCCL_BY_LESS) return {tagged(key, start << 16 | own)};
     const Bits<top + 1> turned = tagged(key, own << 16 | start);
     Entry entry;
 #pragma unroll
@@ -34,11 +34,11 @@ struct Entry {
   }
 
   CCCL_INLINE unsigned tag() const {
-    return bits.words[mode & by_less ? 0 : top] & 0xFFFF0000 | bits.words[0] & 0xFFFF;
+    return bits.words[mode & CCCL_BY_LESS ? 0 : top] & 0xFFFF0000 | bits.words[0] & 0xFFFF;
   }
 
   CCCL_INLINE bool precedes(Sorter& sorter, const Entry& other) const {
-    if constexpr (!(mode & by_less)) return bits < other.bits;
+    if constexpr (!(mode & CCCL_BY_LESS)) return bits < other.bits;
     // Groups are in order already, and a stable sort leaves them so.
     return (tag() ^ other.tag()) < 1 << 16 && sorter.precedes(untagged(bits), untagged(other.bits));
   }
@@ -55,7 +55,7 @@ struct Tile {
     EntrySort::TempStorage sorting;
     Best best;
   };
-  unsigned short witnesses[mode & by_less ? tile_items : 1];  // to a comparison that contradicts itself
+  unsigned short witnesses[mode & CCCL_BY_LESS ? tile_items : 1];  // to a comparison that contradicts itself
   unsigned padded_heads[tile_items / 32 + 2];
 
   // A bit for each position where a group starts or ends.
@@ -119,7 +119,7 @@ CCCL_INLINE void sort_stretch(Sorter& sorter, Tile& tile, const Stretch& stretch
   for (int r = 0; r < run; ++r) tags[r] = entries[r].tag();
   __syncthreads();
   transpose(tile, tags);
-  if (mode & by_less && __syncthreads_or(has_repeats(tile, tags, stretch.count))) {
+  if (mode & CCCL_BY_LESS && __syncthreads_or(has_repeats(tile, tags, stretch.count))) {
     sorter.note(bad_order);
 #pragma unroll
     for (int r = 0; r < run; ++r) tags[r] = tags[r] & 0xFFFF0000 | striped(r);  // unsorted, but none is lost

@@ -8,11 +8,11 @@
 
 namespace cccl {
 
-constexpr bool is_grouped = mode & (by_offsets | by_rows);
+constexpr bool is_grouped = mode & (CCCL_BY_OFFSETS | CCCL_BY_ROWS);
 
 using Record = Bits<value_words>;
-using Key = Bits<mode & by_less ? value_words : rank_words>;  // what is compared: the item, or its rank
-using Candidate = Bits<sizeof(Key) / 4 + 1>;                  // a rank, tagged with its item's position
+using Key = Bits<mode & CCCL_BY_LESS ? value_words : rank_words>;  // what is compared: the item, or its rank
+using Candidate = Bits<sizeof(Key) / 4 + 1>;                       // a rank, tagged with its item's position
 
 CCCL_INLINE Candidate worst() {
   Candidate result;
@@ -38,7 +38,7 @@ struct Sorter : Thread {
 
   CCCL_INLINE Key key(Value value) {
     Key result;
-    if constexpr (mode & by_less) {
+    if constexpr (mode & CCCL_BY_LESS) {
       split(value, result.words);
     } else {
 #pragma unroll
@@ -48,7 +48,7 @@ struct Sorter : Thread {
   }
 
   CCCL_INLINE bool precedes(const Key& a, const Key& b) {
-    if constexpr (mode & by_less) {
+    if constexpr (mode & CCCL_BY_LESS) {
       const Value x = to_value(a), y = to_value(b);
       i64 is_less = 0;
       note(cccl_less(&state, &x, &y, &is_less));
@@ -58,17 +58,17 @@ struct Sorter : Thread {
     }
   }
 
-  CCCL_INLINE i64 start_of(i64 group) { return mode & by_offsets ? offset(group) : group * launch.length; }
+  CCCL_INLINE i64 start_of(i64 group) { return mode & CCCL_BY_OFFSETS ? offset(group) : group * launch.length; }
 
   // Which of the groups in [first, end) holds an item.
   CCCL_INLINE i64 group_at(i64 index, i64 first, i64 end) {
-    if constexpr (mode & by_offsets)
+    if constexpr (mode & CCCL_BY_OFFSETS)
       return bisect(first + 1, end, [&](i64 group) { return offset(group) > index; }) - 1;
     return end - first > 1 ? divide(index, launch.length) : first;
   }
 
   // How many items at the front of each group matter.
-  CCCL_INLINE i64 wanted() const { return mode & first_only ? launch.inner : launch.num_items; }
+  CCCL_INLINE i64 wanted() const { return mode & CCCL_FIRST_ONLY ? launch.inner : launch.num_items; }
 
   template <class T>
   CCCL_INLINE T* at(i64 offset) const {
@@ -92,7 +92,7 @@ struct Sorter : Thread {
   // The item's group is one of [first, end).
   CCCL_INLINE void place(i64 first, i64 end, i64 start, i64 position, Value value, Kept kept) {
     alignas(8) const Kept aligned = kept;
-    const i64 group = mode & first_only && u64(position - start) < launch.inner ? group_at(start, first, end) : -1;
+    const i64 group = mode & CCCL_FIRST_ONLY && u64(position - start) < launch.inner ? group_at(start, first, end) : -1;
     note(cccl_place(&state, group, start, position, &value, &aligned));
   }
 };

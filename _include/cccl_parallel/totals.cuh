@@ -8,7 +8,7 @@ namespace cccl {
 
 // One thread's, for up to about a thousand values. The caller counts them.
 class Total {
-  static constexpr int levels = !(mode & rounds) ? 1 : value_words <= 8 ? 3 : 2, bits = levels == 3 ? 3 : 4;
+  static constexpr int levels = !(mode & CCCL_ROUNDS) ? 1 : value_words <= 8 ? 3 : 2, bits = levels == 3 ? 3 : 4;
   Value parts[levels] = {};  // each holds as many totals of the level below as its digit of the count says
 
   static CCCL_INLINE unsigned digit(unsigned count, int level) {
@@ -41,7 +41,7 @@ struct WarpTotal {
   unsigned count = 0;
 
   CCCL_INLINE void add(Thread& thread, Value value) {
-    if constexpr (mode & rounds) {
+    if constexpr (mode & CCCL_ROUNDS) {
       const int level = __ffs(~count) - 1;
       if (__builtin_expect(level, 0)) value = from_lane(join(thread, low_bits(level), value), 0);
       if (lane_id() == level) held = value;
@@ -54,7 +54,7 @@ struct WarpTotal {
 
   // Leaves the whole total as one value.
   CCCL_INLINE Value get(Thread& thread) {
-    if (mode & rounds && __builtin_expect(count > 1, 0))
+    if (mode & CCCL_ROUNDS && __builtin_expect(count > 1, 0))
       held = join(thread, count & count - 1, from_lane(held, __ffs(count) - 1)), count = 1;
     return held;
   }

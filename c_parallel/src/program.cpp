@@ -59,7 +59,7 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
   const bool links_cub = program.tiling.links_cub;
   if (links_cub && build.warp_ir.size)
     parts.emplace_back(build.warp_ir.data, build.warp_ir.size);
-  else if (links_cub && !(build.mode & no_combine))
+  else if (links_cub && !(build.mode & CCCL_NO_COMBINE))
     parts.push_back(
         compile("#define CCCL_WORDS " + std::to_string(program.words) + "\n#include <cccl_parallel/warp_cub.cuh>",
                 any_arch, to_flags(build.include_flags)));
@@ -67,7 +67,7 @@ std::string make_cubin(const cccl_build& build, const cccl_program& program) {
   for (size_t i = 0; i < build.num_callees; ++i) parts.emplace_back(build.callees[i].data, build.callees[i].size);
   Flags flags;
   if (build.fastmath) flags = {"-ftz=1", "-prec-div=0", "-prec-sqrt=0"};
-  if (build.mode & unfused) flags.push_back("-fma=0");
+  if (build.mode & CCCL_UNFUSED) flags.push_back("-fma=0");
   if (build.line_info) flags.push_back("-lineinfo");
   return link(parts, build.arch, flags);
 }

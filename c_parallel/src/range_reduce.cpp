@@ -11,7 +11,7 @@ constexpr int least_leaf_bits = 6;
 // `run` is how many columns a thread takes.
 Tiling tile_ranges(const cccl_build& build) {
   const int words = std::max<int>(value_words(build), ceil_div(item_bytes(build.input), 4));
-  if (build.mode & wide && words <= 2) return {128, words == 2 ? 4 : gathers(build.input) ? 8 : 9, 4, 4, false};
+  if (build.mode & CCCL_WIDE && words <= 2) return {128, words == 2 ? 4 : gathers(build.input) ? 8 : 9, 4, 4, false};
   if (words > 8) return {128, 2, 1, 1, false};
   return {128, words == 1 ? 12 : words == 2 ? 8 : 4, 1, words <= 4 ? 8 : 4, false};
 }
@@ -21,7 +21,7 @@ int strip_width(int width, int widest) { return ceil_div(width, ceil_div(width, 
 
 // Leaves grow rather than take more bytes than this.
 int64_t most_leaves(const Call& call) {
-  return (call.build().mode & by_offsets ? 16 << 20 : 64 << 20) / call.values(1);
+  return (call.build().mode & CCCL_BY_OFFSETS ? 16 << 20 : 64 << 20) / call.values(1);
 }
 
 // A leaf gives each lane of a warp up to 64 rows. The top level may be longer than the fan-out, which saves a launch.
@@ -39,7 +39,7 @@ void plan_tree(const Call& call, RangePlan& plan) {
 size_t plan_scratch(const Call& call, RangePlan& plan) {
   auto with_parents = [&](int64_t leaves) { return std::min(leaves, most_leaves(call)) * 32 / 31; };
   const int64_t leaves = plan.length >> least_leaf_bits;
-  const int64_t most_long = call.build().mode & by_offsets ? plan.length / most_short : INT64_MAX;
+  const int64_t most_long = call.build().mode & CCCL_BY_OFFSETS ? plan.length / most_short : INT64_MAX;
   plan.most_listed = std::min<int64_t>({call.args.num_groups, most_long, 1 << 20});
   plan.list_at = sizeof(RangeCounts) + 16 * ceil_div(with_parents(leaves) + 1, 128);
   plan.nodes_at = plan.list_at + 8 * plan.most_listed;
@@ -49,11 +49,11 @@ size_t plan_scratch(const Call& call, RangePlan& plan) {
 void run_ranges(Call& call) {
   const auto [outer, length, inner] = call.shape();
   const int64_t groups = call.args.num_groups, threads = call.tiling.threads, resident = call.kernel.resident_blocks;
-  const bool are_disjoint = call.build().mode & by_offsets;
+  const bool are_disjoint = call.build().mode & CCCL_BY_OFFSETS;
   RangePlan plan{};
   plan.outer = outer, plan.length = length, plan.inner = inner, plan.width = ceil_div(inner, call.tiling.run);
   if (!call.reserve(length > most_short ? plan_scratch(call, plan) : 0) || !groups) return;
-  require(!(call.build().mode & wide) || inner >= 8, "CCCL_WIDE needs at least 8 columns");
+  require(!(call.build().mode & CCCL_WIDE) || inner >= 8, "CCCL_WIDE needs at least 8 columns");
   auto launch = [&](std::initializer_list<RangeJob> jobs, int64_t blocks_each) {
     plan.num_jobs = std::copy(jobs.begin(), jobs.end(), plan.jobs) - plan.jobs;
     call.launch(plan.num_jobs * blocks_each, plan);

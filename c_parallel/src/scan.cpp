@@ -40,11 +40,12 @@ Tiling tile_scan(const cccl_build& build) {
   const int words = value_words(build);
   if (words > 16) return {128, 2, 1, 1};
   const int bytes = std::max(item_bytes(build.input), 4);
-  int run = std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), build.mode & rounds ? 8 : 16);
+  int run =
+      std::min(std::max(vector_run(build.input, 64), vector_run(build.output, 64)), build.mode & CCCL_ROUNDS ? 8 : 16);
   while (run > 1 && (run * bytes > 64 || run * words > 16)) run /= 2;
   // Across the wait for other tiles, a running sum holds each item's result, and other scans one value for each run.
-  const int free_registers = build.mode & by_offsets ? 28 : 32;
-  const int most_held = build.mode & monotone ? free_registers / (run * words) : std::min(32 / run, 12 / words);
+  const int free_registers = build.mode & CCCL_BY_OFFSETS ? 28 : 32;
+  const int most_held = build.mode & CCCL_MONOTONE ? free_registers / (run * words) : std::min(32 / run, 12 / words);
   const int rows = std::clamp(std::min(128 / (run * bytes), most_held), 1, build.input.num_leaves ? 8 : 4);
   return {256, words <= 4 ? 4 : 2, run, rows};
 }
@@ -54,7 +55,7 @@ void run_scan(Call& call) {
   const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles);
   const int64_t box_bytes = call.mailboxes(boxes);
-  const bool has_offsets = call.build().mode & by_offsets;
+  const bool has_offsets = call.build().mode & CCCL_BY_OFFSETS;
   const size_t bytes = box_bytes + (has_offsets ? 8 * (tiles + 1) : 0);
   if (!call.reserve(std::max(bytes, call.args.inner ? column_scratch(call) : 0))) return;
   call.clear_for_replay(box_bytes);
@@ -115,7 +116,7 @@ void run_segmented_columns(Call& call) {
 }
 
 void run_column_scan(Call& call) {
-  if (call.build().mode & by_offsets) return run_segmented_columns(call);
+  if (call.build().mode & CCCL_BY_OFFSETS) return run_segmented_columns(call);
   const int64_t items = call.args.num_items, groups = call.args.num_groups, inner = call.args.inner;
   require(groups > 0 && items >= groups && inner > 0, "columns must not be empty");
   if (!call.reserve(column_scratch(call))) return;
@@ -129,7 +130,7 @@ void run_column_scan(Call& call) {
 // Selections.
 
 Tiling tile_select(const cccl_build& build) {
-  const bool folds = build.mode & by_flags;
+  const bool folds = build.mode & CCCL_BY_FLAGS;
   const int bytes = std::max(item_bytes(build.input), 1);
   const int packed =
       4 * build.kept_words + (folds ? (4 * value_words(build) + 7) / 8 * 8 - 4 * (value_words(build) == 1) : 0);
@@ -144,7 +145,7 @@ void run_select(Call& call) {
   const Tiling& tiling = call.tiling;
   const int64_t tiles = std::max<int64_t>(ceil_div(call.args.num_items, tiling.threads * tiling.run * tiling.rows), 1);
   const int64_t boxes = count_mailboxes(tiles), parts = call.args.num_groups;
-  const size_t bytes = parts * (16 * boxes + (call.build().mode & by_flags ? call.mailboxes(boxes) : 0));
+  const size_t bytes = parts * (16 * boxes + (call.build().mode & CCCL_BY_FLAGS ? call.mailboxes(boxes) : 0));
   if (!call.reserve(bytes)) return;
   call.clear_for_replay(bytes);
   for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes, 1, 1, 1, items_ahead(call)});

@@ -8,7 +8,9 @@ namespace {
 
 constexpr int merge_threads = 256;
 
-int key_words(const cccl_build& build) { return build.mode & by_less ? value_words(build) : (build.key_bytes + 3) / 4; }
+int key_words(const cccl_build& build) {
+  return build.mode & CCCL_BY_LESS ? value_words(build) : (build.key_bytes + 3) / 4;
+}
 
 int tagged_key_bytes(const cccl_build& build) { return 4 * key_words(build) + 4; }
 
@@ -29,7 +31,7 @@ int64_t merge_bytes(const Call& call, int64_t items) {
 }
 
 Tiling tile_radix_sort(const cccl_build& build) {
-  require(!(build.mode & (by_less | by_offsets)), "this mode needs merge_sort");
+  require(!(build.mode & (CCCL_BY_LESS | CCCL_BY_OFFSETS)), "this mode needs merge_sort");
   const int widest = 4 * std::max(value_words(build), build.kept_words);
   if (widest == 4 && build.kept_words) return {512, 2, tile_run(build, 512), 16};
   if (widest == 8) return {512, 2, tile_run(build, 512), 11};
@@ -46,7 +48,7 @@ void run_radix_sort(Call& call) {
   const bool fits_a_tile = items <= threads * call.tiling.run;
   const RadixLayout layout(buffer_for(call, items), build.mode, build.key_bytes, tiles);
   // A plan's scratch must also do for shorter rows, which are merged: see MOST_MERGED in _sorting.py.
-  const int64_t merged = build.mode & by_rows ? rows * std::min<int64_t>(items, 1 << 20) : 0;
+  const int64_t merged = build.mode & CCCL_BY_ROWS ? rows * std::min<int64_t>(items, 1 << 20) : 0;
   const int64_t bytes = std::max<int64_t>(layout.end, merge_bytes(call, merged));
   if (!call.reserve(fits_a_tile ? 0 : bytes) || !items) return;
 
@@ -66,21 +68,21 @@ void run_radix_sort(Call& call) {
         call.zero(layout.counter, layout.end - layout.counter);
         launch(sweep_digit, ceil_div(std::min(items - done, portion), sweep_tile), pass, done / portion);
       }
-    if (!(build.mode & direct)) launch(place_items, std::min(ceil_div(items, threads), 8 * resident));
+    if (!(build.mode & CCCL_DIRECT)) launch(place_items, std::min(ceil_div(items, threads), 8 * resident));
   }
 }
 
 Tiling tile_merge_sort(const cccl_build& build) {
   const int words = value_words(build) + build.kept_words;
   // More blocks hide the wait for the offsets, but leave a merge fewer registers.
-  const bool is_light = build.mode & by_offsets && words == 1 && key_words(build) == 1;
+  const bool is_light = build.mode & CCCL_BY_OFFSETS && words == 1 && key_words(build) == 1;
   return {merge_threads, is_light ? 6 : words <= 8 ? 4 : 2, tile_run(build, merge_threads), 1};
 }
 
 void run_merge_sort(Call& call) {
   const int64_t items = call.args.num_items, groups = call.args.num_groups, threads = call.tiling.threads;
   const int64_t tile = threads * call.tiling.run;
-  const bool has_offsets = call.build().mode & by_offsets;
+  const bool has_offsets = call.build().mode & CCCL_BY_OFFSETS;
   // A slot leaves room in the tile for a short segment that starts at its end. Rows that fit are never cut.
   const int64_t longest = has_offsets || groups < 1 ? items : items / groups;
   const int64_t share = has_offsets ? tile - short_group : longest > tile || !longest ? tile : tile / longest * longest;
