@@ -3,54 +3,54 @@
 #pragma once
 
 #include "columns.cuh"
+#include "reduce_plan.h"
 
 namespace cccl {
 
-enum { whole_items, piece_totals, short_columns };
-
 // `fold(first, step, count)` combines `count` items. `finish(piece, column, total)` takes the results.
 template <class Fold, class Finish>
-CCCL_INLINE void reduce_columns(Thread& thread, Columns columns, Value* shared, Fold fold, Finish finish) {
-  const Split& split = thread.launch.split;
-  const int x = threadIdx.x % split.across, y = threadIdx.x / split.across % split.down;
-  const int z = threadIdx.x / (split.across * split.down), stacked = threads / (split.across * split.down);
-  const unsigned blocks_a_piece = gridDim.x / unsigned(split.pieces), piece = blockIdx.x / blocks_a_piece;
-  const i64 column = (i64(blockIdx.x % blocks_a_piece) * stacked + z) * split.across + x;
+CCCL_INLINE void reduce_columns(Thread& thread, const ColumnReducePlan& plan, Columns columns, Value* shared, Fold fold,
+                                Finish finish) {
+  const int x = threadIdx.x % plan.across, y = threadIdx.x / plan.across % plan.down;
+  const int z = threadIdx.x / (plan.across * plan.down), stacked = threads / (plan.across * plan.down);
+  const unsigned blocks_a_piece = gridDim.x / unsigned(plan.pieces), piece = blockIdx.x / blocks_a_piece;
+  const i64 column = (i64(blockIdx.x % blocks_a_piece) * stacked + z) * plan.across + x;
 
   // To keep order a thread takes neighbouring rows. Otherwise the threads interleave, which reads memory in order.
-  const i64 begin = piece * split.share * split.down, length = min(columns.length - begin, split.share * split.down);
-  const i64 row = commutative ? y : y * split.share;
-  const int holders = commutative ? min(length, i64(split.down)) : divide(length + split.share - 1, split.share);
+  const i64 begin = piece * plan.rows_a_thread * plan.down,
+            length = min(columns.length - begin, plan.rows_a_thread * plan.down);
+  const i64 row = commutative ? y : y * plan.rows_a_thread;
+  const int holders =
+      commutative ? min(length, i64(plan.down)) : divide(length + plan.rows_a_thread - 1, plan.rows_a_thread);
   const bool is_holder = z < stacked && column < columns.count && y < holders;
   Value total{};
   if (is_holder)
     total =
-        fold(columns.first_item(column) + (begin + row) * columns.inner, columns.inner * (commutative ? split.down : 1),
-             commutative ? divide(length - y + split.down - 1, split.down) : min(length - row, split.share));
+        fold(columns.first_item(column) + (begin + row) * columns.inner, columns.inner * (commutative ? plan.down : 1),
+             commutative ? divide(length - y + plan.down - 1, plan.down) : min(length - row, plan.rows_a_thread));
 
 #pragma unroll 1
-  for (int distance = 1; distance < split.down; distance *= 2) {
+  for (int distance = 1; distance < plan.down; distance *= 2) {
     if (y % (2 * distance) == distance) shared[threadIdx.x] = total;
     __syncthreads();
     if (is_holder && y % (2 * distance) == 0 && y + distance < holders)
-      total = thread.combine(total, shared[threadIdx.x + distance * split.across]);
+      total = thread.combine(total, shared[threadIdx.x + distance * plan.across]);
   }
   if (is_holder && y == 0) finish(piece, column, total);
 }
 
 }  // namespace cccl
 
-// `share` is the most rows that a thread takes.
-CCCL_KERNEL(cccl_column_reduce) {
+CCCL_KERNEL(cccl_column_reduce, ColumnReducePlan) {
   using namespace cccl;
   __shared__ Value shared[threads];
   Thread thread(launch, state);
   Value* const partials = reinterpret_cast<Value*>(launch.scratch);
-  const bool has_totals = launch.split.stage == piece_totals;
+  const bool has_totals = plan.stage == ColumnReducePlan::piece_totals;
   const i64 length = launch.length;
   const Columns columns{launch.num_groups, length, launch.inner};
 
-  if (launch.split.stage == short_columns)
+  if (plan.stage == ColumnReducePlan::short_columns)
     return walk_short_columns<Value>(thread, columns, [&](i64 column, i64 row, i64, Value item, Value& total) {
       total = row ? thread.combine(total, item) : item;
       if (row == length - 1) thread.finish(column, true, total);
@@ -73,8 +73,8 @@ CCCL_KERNEL(cccl_column_reduce) {
     return total.get(thread, batches);
   };
   // The second launch sees the totals as an array of (pieces, columns), and is told that shape.
-  reduce_columns(thread, columns, shared, fold_rows, [&](i64 piece, i64 column, Value total) {
-    if (launch.split.pieces > 1)
+  reduce_columns(thread, plan, columns, shared, fold_rows, [&](i64 piece, i64 column, Value total) {
+    if (plan.pieces > 1)
       partials[piece * columns.count + column] = total;
     else
       thread.finish(column, true, total);

@@ -1,10 +1,11 @@
 // Counts the input's values, which are bin numbers: `num_groups` of them, or -1 for none.
 //
-// Each of `pieces` blocks counts in shared memory, `across` bits a bin, or straight in the scratch if `across` is 0.
+// Each block counts in shared memory, with 32 or 16 bits a bin, or else straight in the scratch.
 // With 32 bits the scratch holds a row of counts for each block, so it needs no clearing; else it holds 64-bit totals.
-// Stage 1 hands the counts out. A lone block with 32 bits does that itself.
+// A second launch hands the counts out. A lone block with 32 bits does that itself.
 #pragma once
 
+#include "histogram_plan.h"
 #include "port.cuh"
 
 namespace cccl {
@@ -25,15 +26,15 @@ CCCL_INLINE void add_rows(Thread& thread, const unsigned* by_block, int bins, in
 
 }  // namespace cccl
 
-CCCL_KERNEL(cccl_histogram) {
+CCCL_KERNEL(cccl_histogram, HistogramPlan) {
   using namespace cccl;
   extern __shared__ unsigned counts[];
   Thread thread(launch, state);
   u64* const totals = reinterpret_cast<u64*>(launch.scratch);
   unsigned* const by_block = reinterpret_cast<unsigned*>(launch.scratch);
-  const int bins = launch.num_groups, width = launch.split.across;
-  if (launch.split.stage == 1) {
-    if (width == 32) return add_rows(thread, by_block, bins, launch.split.pieces);
+  const int bins = launch.num_groups, width = plan.bits_a_bin;
+  if (plan.stage == HistogramPlan::hand_out) {
+    if (width == 32) return add_rows(thread, by_block, bins, plan.blocks);
     const i64 bin = i64(blockIdx.x) * threads + threadIdx.x;
     if (bin < bins) thread.note(cccl_count(&state, bin, totals[bin]));
     return;

@@ -1,6 +1,6 @@
 // A stable sort of rows or segments, or by a comparison. Each launch is one MergeStage.
 //
-// The items are divided into `pieces` slots of `share` items. A slot's block sorts the groups that start in it, and
+// The items are divided into slots of one size. A slot's block sorts the groups that start in it, and
 // they are done if they fit a tile. A longer group is cut into tiles from its own start, and only those are merged.
 #pragma once
 
@@ -12,13 +12,14 @@ namespace cccl {
 
 struct Slots {
   Sorter& sorter;
+  const MergePlan& plan;
   const Launch& launch = sorter.launch;
-  const MergeLayout layout{sorter.buffer(), launch.split.pieces};
+  const MergeLayout layout{sorter.buffer(), plan.slots};
 
   CCCL_INLINE MergeProgress& progress() const { return *sorter.at<MergeProgress>(layout.progress); }
   CCCL_INLINE Boundary* boundaries() const { return sorter.at<Boundary>(layout.boundaries); }
   CCCL_INLINE Piece* pieces() const { return sorter.at<Piece>(layout.pieces); }
-  CCCL_INLINE i64 start(i64 slot) const { return min(slot * launch.split.share, launch.num_items); }
+  CCCL_INLINE i64 start(i64 slot) const { return min(slot * plan.slot_items, launch.num_items); }
 
   CCCL_INLINE Boundary find_boundary(i64 slot) const {
     const i64 group = mode & CCCL_BY_OFFSETS
@@ -32,7 +33,7 @@ struct Slots {
 // give.
 CCCL_INLINE void survey(Sorter& sorter, const Slots& slots) {
   const Launch& launch = sorter.launch;
-  if (const i64 slot = i64(blockIdx.x) * threads + threadIdx.x; slot <= launch.split.pieces)
+  if (const i64 slot = i64(blockIdx.x) * threads + threadIdx.x; slot <= slots.plan.slots)
     slots.boundaries()[slot] = slots.find_boundary(slot);
 
   // Backwards, which leaves in the cache the offsets that the next stage reads first.
@@ -104,12 +105,12 @@ CCCL_INLINE void sort_slot(Sorter& sorter, const Slots& slots, Tile& tile) {
 
 }  // namespace cccl
 
-CCCL_KERNEL(cccl_merge_sort) {
+CCCL_KERNEL(cccl_merge_sort, MergePlan) {
   using namespace cccl;
   __shared__ Tile tile;
   Sorter sorter(launch, state);
-  const Slots slots{sorter};
-  if (launch.split.stage == sort_tiles) return sort_slot(sorter, slots, tile);
-  if (launch.split.stage == merge_runs) return merge_pieces(sorter, tile, slots.progress(), slots.pieces());
+  const Slots slots{sorter, plan};
+  if (plan.stage == sort_tiles) return sort_slot(sorter, slots, tile);
+  if (plan.stage == merge_runs) return merge_pieces(sorter, tile, slots.progress(), slots.pieces());
   if constexpr (mode & CCCL_BY_OFFSETS) survey(sorter, slots);
 }

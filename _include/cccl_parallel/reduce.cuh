@@ -3,6 +3,7 @@
 
 #include "mailbox.cuh"
 #include "port.cuh"
+#include "reduce_plan.h"
 #include "totals.cuh"
 
 namespace cccl {
@@ -59,10 +60,10 @@ CCCL_INLINE int fold_tile(Thread& thread, i64 first, int count, Value& value) {
 }
 
 // Lane 0 receives the total of the warp's tiles: neighbouring ones to keep order, else every `num_warps`-th.
-CCCL_INLINE Value fold_share(Thread& thread, i64 runs, i64 tiles, int warp, int num_warps) {
+CCCL_INLINE Value fold_share(Thread& thread, const ReducePlan& plan, i64 runs, i64 tiles, int warp, int num_warps) {
   i64 tile = warp, end = tiles;
   if constexpr (!commutative) {
-    const i64 each = thread.launch.split.share, extra = tiles - each * num_warps;
+    const i64 each = plan.tiles_a_warp, extra = tiles - each * num_warps;
     tile = warp * each + min(i64(warp), extra);
     end = tile + each + (warp < extra);
   }
@@ -98,7 +99,7 @@ CCCL_INLINE Value join_warps(Thread& thread, Value value, int count, Value* shar
 
 }  // namespace cccl
 
-CCCL_KERNEL(cccl_reduce) {
+CCCL_KERNEL(cccl_reduce, ReducePlan) {
   using namespace cccl;
   __shared__ Value of_warps[2][warps], of_block;
   Thread thread(launch, state);
@@ -106,7 +107,7 @@ CCCL_KERNEL(cccl_reduce) {
   const int senders = gridDim.x - 1, first_warp = blockIdx.x * warps;
 
   // Every block reduces its share of the whole runs, and all but the last send theirs.
-  Value value = fold_share(thread, runs, tiles, first_warp + warp_id(), gridDim.x * warps);
+  Value value = fold_share(thread, plan, runs, tiles, first_warp + warp_id(), gridDim.x * warps);
   value = join_warps(thread, value, min(tiles - first_warp, i64(warps)), of_warps[0]);
   if (blockIdx.x < senders) {
     if (threadIdx.x == 0) send(Box(launch, blockIdx.x), value);

@@ -2,26 +2,28 @@
 #pragma once
 
 #include "running_sum.cuh"
+#include "scan_plan.h"
 #include "search.cuh"
 
 namespace cccl {
 
-// With offsets, a first launch leaves the first segment of each tile after the `share` bytes of mailboxes.
-CCCL_INLINE i64* first_segments(const Launch& launch) {
-  return reinterpret_cast<i64*>(launch.scratch + launch.split.share);
+// With offsets, a first launch leaves the first segment of each tile after the mailboxes.
+CCCL_INLINE i64* first_segments(const Launch& launch, const ScanPlan& plan) {
+  return reinterpret_cast<i64*>(launch.scratch + plan.first_segments_at);
 }
 
-CCCL_INLINE void find_first_segments(Thread& thread) {
-  const i64 tile = (i64(blockIdx.x) * threads + threadIdx.x) / 8, tiles = thread.launch.split.pieces;
+CCCL_INLINE void find_first_segments(Thread& thread, const ScanPlan& plan) {
+  const i64 tile = (i64(blockIdx.x) * threads + threadIdx.x) / 8, tiles = plan.tiles;
   const i64 offsets = thread.launch.num_groups + 1;
   const i64 found = search<8>(0, offsets, [&](i64 i) { return thread.offset(i) >= tile * tile_items; });
   if (tile <= tiles && threadIdx.x % 8 == 0)
-    first_segments(thread.launch)[tile] = tile == tiles ? offsets : tile ? found : 0;
+    first_segments(thread.launch, plan)[tile] = tile == tiles ? offsets : tile ? found : 0;
 }
 
 // Sets a bit for each offset in the tile. Between them the tiles check every offset.
-CCCL_INLINE void mark_offsets(Thread& thread, i64 begin, unsigned* marks) {
-  const i64 first = first_segments(thread.launch)[blockIdx.x], last = first_segments(thread.launch)[blockIdx.x + 1];
+CCCL_INLINE void mark_offsets(Thread& thread, const ScanPlan& plan, i64 begin, unsigned* marks) {
+  const i64 first = first_segments(thread.launch, plan)[blockIdx.x],
+            last = first_segments(thread.launch, plan)[blockIdx.x + 1];
   for (int i = threadIdx.x; i < tile_items / 32; i += threads) marks[i] = 0;
   __syncthreads();
   bool is_bad = first > last;
@@ -77,25 +79,24 @@ CCCL_INLINE void scan_tile(Thread& thread, Items& items) {
 
 }  // namespace cccl
 
-// `pieces` is the number of tiles.
-CCCL_KERNEL(cccl_scan) {
+CCCL_KERNEL(cccl_scan, ScanPlan) {
   using namespace cccl;
   __shared__ unsigned marks[mode & CCCL_BY_OFFSETS ? tile_items / 32 : 1];
   Thread thread(launch, state);
   if constexpr (mode & CCCL_BY_OFFSETS)
-    if (launch.split.stage == 1) return find_first_segments(thread);
+    if (plan.stage == ScanPlan::find_segments) return find_first_segments(thread, plan);
   const int in_tile = warp_id() * warp_items + lane_id() * run;
   const i64 begin = i64(blockIdx.x) * tile_items;
 
   // Load, and find the heads.
-  if (threadIdx.x == 0) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
+  if (threadIdx.x == 0) Input::prefetch(state, begin + plan.ahead, tile_items, launch.num_items);
   Items items{thread, begin + in_tile};
   load_remaining(state, items.loaded, items.first, row_items, clamp(launch.num_items - items.first, 0, warp_items));
   items.valid = begin + tile_items <= launch.num_items ? all_lanes : items.before(launch.num_items);
   items.heads = items.first == 0;
   if constexpr (mode & CCCL_BY_OFFSETS) {
     const i64 low = thread.offset(0), high = thread.offset(launch.num_groups);
-    mark_offsets(thread, begin, marks);
+    mark_offsets(thread, plan, begin, marks);
     if (low > begin || high < begin + tile_items) {
       items.valid &= items.before(high) & ~items.before(low);
 #pragma unroll 1

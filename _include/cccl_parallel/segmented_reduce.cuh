@@ -5,6 +5,7 @@
 #pragma once
 
 #include "port.cuh"
+#include "reduce_plan.h"
 #include "search.cuh"
 #include "totals.cuh"
 
@@ -26,9 +27,9 @@ struct Scratch {
   Leftover* leftovers;
   Value* tails;  // a share's items of the segment that it does not end
 
-  CCCL_INLINE explicit Scratch(const Launch& launch)
+  CCCL_INLINE Scratch(const Launch& launch, const SegmentPlan& plan)
       : leftovers(reinterpret_cast<Leftover*>(launch.scratch)),
-        tails(reinterpret_cast<Value*>(leftovers + launch.split.pieces)) {}
+        tails(reinterpret_cast<Value*>(leftovers + plan.shares)) {}
 };
 
 struct Staging {
@@ -163,9 +164,9 @@ struct Cut {
 };
 
 // Each half of the warp may ask for another cut.
-CCCL_INLINE Cut find_cut(Thread& thread, i64 which) {
-  const i64 segments = thread.launch.num_groups, shares = thread.launch.split.pieces;
-  if (const i64 each = thread.launch.split.share) {
+CCCL_INLINE Cut find_cut(Thread& thread, const SegmentPlan& plan, i64 which) {
+  const i64 segments = thread.launch.num_groups, shares = plan.shares;
+  if (const i64 each = plan.segments_a_share) {
     const i64 segment = min(which * each, segments);
     return {thread.offset(segment), segment, -1};
   }
@@ -182,9 +183,9 @@ CCCL_INLINE Cut find_cut(Thread& thread, i64 which) {
           item > start && item < end ? max(start_in_merged / size, 0LL) : -1};
 }
 
-CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
-  const Scratch scratch(thread.launch);
-  const Cut cut = find_cut(thread, share + lane_id() / 16);
+CCCL_INLINE void reduce_share(Thread& thread, const SegmentPlan& plan, i64 share, Staging& staging) {
+  const Scratch scratch(thread.launch, plan);
+  const Cut cut = find_cut(thread, plan, share + lane_id() / 16);
   auto of_begin = [](i64 number) { return __shfl_sync(all_lanes, number, 0); };
   auto of_end = [](i64 number) { return __shfl_sync(all_lanes, number, 16); };
   Walker walker{thread,
@@ -204,8 +205,8 @@ CCCL_INLINE void reduce_share(Thread& thread, i64 share, Staging& staging) {
   if (lane_id() == 0) scratch.tails[share] = tail;
 }
 
-CCCL_INLINE void join_shares(Thread& thread, i64 share) {
-  const Scratch scratch(thread.launch);
+CCCL_INLINE void join_shares(Thread& thread, const SegmentPlan& plan, i64 share) {
+  const Scratch scratch(thread.launch, plan);
   const Leftover& own = scratch.leftovers[share];
   const i64 segment = own.segment, first = own.first_share;
   if (segment < 0 || first >= share) return;
@@ -215,15 +216,14 @@ CCCL_INLINE void join_shares(Thread& thread, i64 share) {
 
 }  // namespace cccl
 
-// `pieces` is the number of shares. If `share` is not 0, each takes that many whole segments.
-CCCL_KERNEL(cccl_segmented_reduce) {
+CCCL_KERNEL(cccl_segmented_reduce, SegmentPlan) {
   using namespace cccl;
   __shared__ Staging staging[warps];
   Thread thread(launch, state);
   const i64 share = i64(blockIdx.x) * warps + warp_id();
-  if (share >= launch.split.pieces) return;
-  if (launch.split.stage == 0)
-    reduce_share(thread, share, staging[warp_id()]);
+  if (share >= plan.shares) return;
+  if (plan.stage == SegmentPlan::reduce_shares)
+    reduce_share(thread, plan, share, staging[warp_id()]);
   else
-    join_shares(thread, share);
+    join_shares(thread, plan, share);
 }

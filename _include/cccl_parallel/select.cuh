@@ -1,4 +1,4 @@
-// Keeps the flagged items, in order, in one pass. `stage` is the part to select.
+// Keeps the flagged items, in order, in one pass.
 // With by_flags it also reduces the items from each flagged one up to the next, which makes it reduce_by_key.
 //
 // A warp packs what it keeps in shared memory, learns how much came before, and then stores it in order.
@@ -6,6 +6,7 @@
 
 #include "carry.cuh"
 #include "port.cuh"
+#include "scan_plan.h"
 
 namespace cccl {
 
@@ -20,12 +21,12 @@ struct Packed {
 
 // Packs one row after the `own.count` items that the warp has kept so far. `valid` counts the lane's items.
 template <bool IsFull>
-CCCL_INLINE void pack_row(Thread& thread, Input::Run<run>& loaded, i64 first, int valid, Packed& packed,
+CCCL_INLINE void pack_row(Thread& thread, int part, Input::Run<run>& loaded, i64 first, int valid, Packed& packed,
                           Stretch<folds, true>& own, bool& starts_flagged) {
   unsigned flags = 0;
 #pragma unroll
   for (int k = 0; k < run; ++k)
-    if (IsFull || k < valid) flags |= unsigned(loaded.flag(thread, thread.launch.split.stage, first, k)) << k;
+    if (IsFull || k < valid) flags |= unsigned(loaded.flag(thread, part, first, k)) << k;
   flags = opaque(flags);
   const int running = running_count(__popc(flags)), first_slot = int(own.count) + running - __popc(flags);
   own.count += __shfl_sync(all_lanes, running, 31);
@@ -62,16 +63,15 @@ CCCL_INLINE void pack_row(Thread& thread, Input::Run<run>& loaded, i64 first, in
 
 }  // namespace cccl
 
-// `share` is the number of mailboxes that a part takes.
-CCCL_KERNEL(cccl_select) {
+CCCL_KERNEL(cccl_select, SelectPlan) {
   using namespace cccl;
   __shared__ Packed of_warps[warps];
   Thread thread(launch, state);
   Packed& packed = of_warps[warp_id()];
-  const int lane = lane_id(), part = launch.split.stage;
+  const int lane = lane_id(), part = plan.part;
   const i64 begin = i64(blockIdx.x) * tile_items + warp_id() * warp_items, first = begin + lane * run;
   const int remaining = clamp(launch.num_items - first, 0, warp_items);
-  if (threadIdx.x == 0) Input::prefetch(state, begin + launch.split.ahead, tile_items, launch.num_items);
+  if (threadIdx.x == 0) Input::prefetch(state, begin + plan.ahead, tile_items, launch.num_items);
 
   Input::Run<run> loaded[rows];
   load_remaining(state, loaded, first, row_items, remaining);
@@ -80,17 +80,18 @@ CCCL_KERNEL(cccl_select) {
   if (begin + warp_items <= launch.num_items) {
 #pragma unroll
     for (int r = 0; r < rows; ++r)
-      pack_row<true>(thread, loaded[r], first + r * row_items, run, packed, own, starts_flagged);
+      pack_row<true>(thread, part, loaded[r], first + r * row_items, run, packed, own, starts_flagged);
   } else {
 #pragma unroll 1
     for (int r = 0; r < rows; ++r) {
-      pack_row<false>(thread, loaded[0], first + r * row_items, remaining - r * row_items, packed, own, starts_flagged);
+      pack_row<false>(thread, part, loaded[0], first + r * row_items, remaining - r * row_items, packed, own,
+                      starts_flagged);
 #pragma unroll
       for (int later = 1; later < rows; ++later) loaded[later - 1] = loaded[later];
     }
   }
 
-  const auto before = carry_into_warp(thread, part * launch.split.share, own);
+  const auto before = carry_into_warp(thread, part * plan.boxes_a_part, own);
   if constexpr (folds)
     if (lane == 0 && own.count && begin)
       packed.totals[0] = starts_flagged ? before.value : thread.combine(before.value, packed.totals[0]);

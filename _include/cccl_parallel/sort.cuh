@@ -1,6 +1,6 @@
-// A stable radix sort on CUB's onesweep agent. Each launch is one RadixStage for row `across`, of `num_items` items.
+// A stable radix sort on CUB's onesweep agent. Each launch is one RadixStage for one row, of `num_items` items.
 //
-// It moves the items themselves, and works out each digit from the item's rank. A portion has `pieces` tiles.
+// It moves the items themselves, and works out each digit from the item's rank.
 #pragma once
 
 // The agent uses these two without including them.
@@ -57,15 +57,19 @@ struct SweepPolicy {
 using Carried = ::cuda::std::conditional_t<kept_words != 0, Kept, cub::NullType>;
 using Sweep = cub::detail::radix_sort::AgentRadixSortOnesweep<SweepPolicy, false, Record, Carried, u64, int, Digits>;
 
-CCCL_INLINE i64 row_start(const Launch& launch) { return launch.split.across * launch.num_items; }
+struct RadixSorter : Sorter {
+  const RadixPlan& plan;
 
-CCCL_INLINE RadixLayout layout_of(const Sorter& sorter) {
-  return {sorter.buffer(), mode, key_bytes, sorter.launch.split.pieces};
-}
+  CCCL_INLINE RadixSorter(const Launch& launch, const State& state, const RadixPlan& plan)
+      : Sorter(launch, state), plan(plan) {}
+
+  CCCL_INLINE i64 row_start() const { return plan.row * launch.num_items; }
+  CCCL_INLINE RadixLayout layout() const { return {buffer(), mode, key_bytes, plan.tiles}; }
+};
 
 // Counts every pass's digits, and copies the items into buffer 0 unless they can be swept where they are.
-CCCL_INLINE void count(Sorter& sorter, unsigned (&counts)[key_bytes * digits]) {
-  const i64 items = sorter.launch.num_items, start = row_start(sorter.launch);
+CCCL_INLINE void count(RadixSorter& sorter, unsigned (&counts)[key_bytes * digits]) {
+  const i64 items = sorter.launch.num_items, start = sorter.row_start();
   for (int i = threadIdx.x; i < key_bytes * digits; i += threads) counts[i] = 0;
   __syncthreads();
   constexpr int depth = value_words <= 2 ? 8 : 1, chunk = 32 * depth;
@@ -88,22 +92,21 @@ CCCL_INLINE void count(Sorter& sorter, unsigned (&counts)[key_bytes * digits]) {
   }
   __syncthreads();
   for (int i = threadIdx.x; i < key_bytes * digits; i += threads)
-    if (counts[i]) atomicAdd(sorter.at<u64>(layout_of(sorter).histograms) + i, u64(counts[i]));
+    if (counts[i]) atomicAdd(sorter.at<u64>(sorter.layout().histograms) + i, u64(counts[i]));
 }
 
 // One warp a pass turns counts into first positions.
-CCCL_INLINE void scan_counts(Sorter& sorter) {
+CCCL_INLINE void scan_counts(RadixSorter& sorter) {
   if (warp_id()) return;
-  u64* const counts = sorter.at<u64>(layout_of(sorter).histograms) + blockIdx.x * digits + lane_id() * 8;
+  u64* const counts = sorter.at<u64>(sorter.layout().histograms) + blockIdx.x * digits + lane_id() * 8;
   u64 own[8], total = 0;
   for (int i = 0; i < 8; ++i) total += own[i] = counts[i];
   total = running_count(total) - total;
   for (int i = 0; i < 8; ++i) counts[i] = total, total += own[i];
 }
 
-// `down` is the pass, and `share` the portion.
-CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& highest) {
-  const int pass = sorter.launch.split.down, portion = sorter.launch.split.share;
+CCCL_INLINE void sweep(RadixSorter& sorter, Sweep::TempStorage& shared, unsigned& highest) {
+  const int pass = sorter.plan.pass, portion = sorter.plan.portion;
   const i64 first = portion * portion_items(threads * rows), left = sorter.launch.num_items - first;
   const Record* from = sorter.records(pass % 2);
   const Kept* kept_from = sorter.carried(pass % 2);
@@ -111,7 +114,7 @@ CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& hig
   Kept* kept_to = sorter.carried(1 - pass % 2);
   if constexpr (mode & CCCL_DIRECT) {
     // There is an even number of passes, which go between the one buffer and the output.
-    const i64 start = row_start(sorter.launch);
+    const i64 start = sorter.row_start();
     Record* const out = Output::base<Record, 0>(sorter.state) + start;
     to = pass % 2 ? out : sorter.records(0);
     from = pass % 2 ? sorter.records(0) : pass ? out : Input::base<Record, 0>(sorter.state) + start;
@@ -121,7 +124,7 @@ CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& hig
       kept_from = pass % 2 ? sorter.carried(0) : pass ? kept_out : Input::base<Kept, 1>(sorter.state) + start;
     }
   }
-  const RadixLayout layout = layout_of(sorter);
+  const RadixLayout layout = sorter.layout();
   u64* const bins = sorter.at<u64>(layout.bins);
   const int count = min(left, portion_items(threads * rows));
   Sweep agent(shared, sorter.at<int>(layout.lookback), sorter.at<int>(layout.counter),
@@ -141,9 +144,9 @@ CCCL_INLINE void sweep(Sorter& sorter, Sweep::TempStorage& shared, unsigned& hig
   agent.Process();
 }
 
-CCCL_INLINE void place_all(Sorter& sorter) {
+CCCL_INLINE void place_all(RadixSorter& sorter) {
   constexpr int depth = value_words + kept_words <= 4 ? 4 : 1;
-  const i64 row = sorter.launch.split.across, start = row_start(sorter.launch);
+  const i64 row = sorter.plan.row, start = sorter.row_start();
   const i64 first = i64(blockIdx.x) * threads + threadIdx.x, stride = i64(gridDim.x) * threads;
 #pragma unroll 1
   for (i64 i = first; i < sorter.launch.num_items; i += depth * stride) {
@@ -164,7 +167,7 @@ CCCL_INLINE void place_all(Sorter& sorter) {
 
 }  // namespace cccl
 
-CCCL_KERNEL(cccl_sort) {
+CCCL_KERNEL(cccl_sort, RadixPlan) {
   using namespace cccl;
   __shared__ union Shared {
     Tile tile;
@@ -172,11 +175,11 @@ CCCL_KERNEL(cccl_sort) {
     unsigned counts[key_bytes * digits];
   } shared;
   __shared__ unsigned highest;
-  Sorter sorter(launch, state);
-  const int stage = launch.split.stage, row = launch.split.across;
+  RadixSorter sorter(launch, state, plan);
+  const int stage = plan.stage, row = plan.row;
   if (stage == sweep_digit) return sweep(sorter, shared.sweep, highest);
   if (stage == sort_one_tile)
-    return sort_stretch(sorter, shared.tile, {row_start(launch), int(launch.num_items), row, row + 1, false});
+    return sort_stretch(sorter, shared.tile, {sorter.row_start(), int(launch.num_items), row, row + 1, false});
   if (stage == count_digits) return count(sorter, shared.counts);
   if (stage == scan_digits) return scan_counts(sorter);
   if constexpr (!(mode & CCCL_DIRECT)) place_all(sorter);

@@ -4,7 +4,7 @@
 #include "port.cuh"
 #include "ranks.cuh"
 #include "search.cuh"
-#include "sort_layout.h"
+#include "sort_plan.h"
 
 namespace cccl {
 

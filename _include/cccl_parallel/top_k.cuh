@@ -30,18 +30,16 @@ CCCL_INLINE void sort_many(Best& best, int k) {
 
 }  // namespace cccl
 
-// After stage 0, a row has `share` candidates, in the half of the scratch that the stage before wrote.
-// A half holds `across` candidates.
-CCCL_KERNEL(cccl_top_k) {
+CCCL_KERNEL(cccl_top_k, TopPlan) {
   using namespace cccl;
   constexpr int tile = threads * rows;
   __shared__ Best best;
   Sorter sorter(launch, state);
-  const int stage = launch.split.stage, k = launch.inner;
-  const unsigned pieces = launch.split.pieces, row = blockIdx.x / pieces, piece = blockIdx.x % pieces;
+  const int round = plan.round, k = launch.inner;
+  const unsigned pieces = plan.pieces, row = blockIdx.x / pieces, piece = blockIdx.x % pieces;
   Candidate* const halves = sorter.at<Candidate>(0);
-  const i64 half = launch.split.across, start = row * launch.length,
-            length = stage ? launch.split.share : launch.length;
+  const i64 half = plan.candidates_a_half, start = row * launch.length,
+            length = round ? plan.candidates_a_row : launch.length;
   const unsigned tiles = ((length + tile - 1) / tile - piece + pieces - 1) / pieces, bits = 32 - __clz(tiles - 1 | 1);
   // Reversing a counter's bits scatters the tiles.
   auto tile_start = [&](unsigned step) { return (i64(__brev(step) >> (32 - bits)) * pieces + piece) * tile; };
@@ -63,10 +61,10 @@ CCCL_KERNEL(cccl_top_k) {
       while (!(step >> bits) && tile_start(step) >= length);
       const int count = (clamp(length - first, 0, tile) + threads - 1) / threads;
       waiting = low_bits(count);
-      if (stage) {
+      if (round) {
 #pragma unroll
         for (int r = 0; r < rows; ++r)
-          if (r < count) own[r] = halves[(stage - 1) % 2 * half + row * length + first + r * threads];
+          if (r < count) own[r] = halves[(round - 1) % 2 * half + row * length + first + r * threads];
       } else {
         Input::Run<1> loaded[rows];
         load_rows(state, loaded, start + first, threads, count);
@@ -86,7 +84,7 @@ CCCL_KERNEL(cccl_top_k) {
   if (pieces == 1) k <= threads ? best.sort_few(k) : sort_many(best, k);
   for (int i = threadIdx.x; i < k; i += threads) {
     if (pieces > 1) {
-      halves[stage % 2 * half + i64(blockIdx.x) * k + i] = best.candidates[i];
+      halves[round % 2 * half + i64(blockIdx.x) * k + i] = best.candidates[i];
     } else {
       const i64 index = start + best.candidates[i].words[0];
       sorter.place(row, row + 1, start, start + i, Input::item(sorter, index), sorter.carry(index));

@@ -1,4 +1,6 @@
 // Reductions over segments and columns.
+#include <cccl_parallel/reduce_plan.h>
+
 #include "program.h"
 
 namespace cccl {
@@ -33,8 +35,9 @@ void run_segments(Call& call) {
   // Rows are of one length, so if they go into the shares almost evenly, nothing need be searched or joined.
   const int64_t groups = call.args.num_groups, each = std::max<int64_t>(ceil_div(groups, shares), 1);
   if (const int64_t even = ceil_div(groups, each); call.args.inner && 8 * even >= 7 * shares)
-    return call.launch(ceil_div(even, warps), {0, each, even});
-  for (int stage = 0; stage < (shares > 1 ? 2 : 1); ++stage) call.launch(ceil_div(shares, warps), {stage, 0, shares});
+    return call.launch(ceil_div(even, warps), SegmentPlan{SegmentPlan::reduce_shares, even, each});
+  call.launch(ceil_div(shares, warps), SegmentPlan{SegmentPlan::reduce_shares, shares, 0});
+  if (shares > 1) call.launch(ceil_div(shares, warps), SegmentPlan{SegmentPlan::join_shares, shares, 0});
 }
 
 // Columns.
@@ -46,14 +49,16 @@ Tiling tile_columns(const cccl_build& build) {
 }
 
 // Gives a thread at most `share` rows, and returns how many pieces that cuts a column into.
-int64_t launch_columns(Call& call, int stage, int64_t length, int64_t inner, int64_t share) {
+int64_t launch_columns(Call& call, ColumnReducePlan::Stage stage, int64_t length, int64_t inner, int64_t share) {
   const int threads = call.tiling.threads;
-  const int across = std::min<int64_t>(inner, stage ? 16 : threads / 4);
-  const int down = std::clamp<int64_t>(length / (stage ? 2 : 16), 1, threads / across);
+  const bool has_totals = stage == ColumnReducePlan::piece_totals;
+  const int across = std::min<int64_t>(inner, has_totals ? 16 : threads / 4);
+  const int down = std::clamp<int64_t>(length / (has_totals ? 2 : 16), 1, threads / across);
   const int64_t blocks = ceil_div(call.args.num_groups, threads / (across * down) * across);
   share = ceil_div(length, ceil_div(length, share * down) * down);  // pieces of equal size
   const int64_t pieces = ceil_div(length, share * down);
-  call.launch(blocks * pieces, {stage, share, pieces, across, down}, length * call.args.num_groups, inner);
+  call.launch(blocks * pieces, ColumnReducePlan{stage, across, down, share, pieces}, length * call.args.num_groups,
+              inner);
   return pieces;
 }
 
@@ -63,9 +68,11 @@ void run_columns(Call& call) {
   if (!call.reserve(scratch_bytes(call))) return;
   const int64_t length = items / groups;
   if (length < 16)
-    return call.launch(ceil_div(groups, call.tiling.threads * short_columns_a_thread(call.tiling.rows)), {2});
-  const int64_t pieces = launch_columns(call, 0, length, call.args.inner, items < large ? 32 : 64);
-  if (pieces > 1) launch_columns(call, 1, pieces, groups, pieces);
+    return call.launch(ceil_div(groups, call.tiling.threads * short_columns_a_thread(call.tiling.rows)),
+                       ColumnReducePlan{ColumnReducePlan::short_columns});
+  const int64_t pieces =
+      launch_columns(call, ColumnReducePlan::whole_items, length, call.args.inner, items < large ? 32 : 64);
+  if (pieces > 1) launch_columns(call, ColumnReducePlan::piece_totals, pieces, groups, pieces);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <cccl_parallel/histogram_plan.h>
+
 #include "program.h"
 
 namespace cccl {
@@ -21,9 +23,11 @@ void run(Call& call) {
   if (!call.reserve(std::max(row_bytes, width < 32 ? 8 * bins : 0))) return;
   if (width < 32) call.zero(0, 8 * bins);
   call.shared_bytes = ceil_div((bins + 1) * width, 32) * 4;
-  call.launch(blocks, {0, 0, blocks, width});
+  call.launch(blocks, HistogramPlan{HistogramPlan::count, width, blocks});
   call.shared_bytes = 0;
-  if (blocks > 1 || width < 32) call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32), {1, 0, blocks, width});
+  if (blocks > 1 || width < 32)
+    call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32),
+                HistogramPlan{HistogramPlan::hand_out, width, blocks});
 }
 
 }  // namespace

@@ -165,15 +165,12 @@ void Call::zero(size_t offset, size_t bytes) {
   if (bytes) CCCL_DRIVER(cuMemsetD32Async, scratch + offset, 0, bytes / 4, args.stream);
 }
 
-void Call::launch(int64_t blocks, Split split) { launch(blocks, split, args.num_items, args.inner); }
-
-void Call::launch(int64_t blocks, Split split, int64_t num_items, int64_t inner, const void* plan) {
+void Call::launch_kernel(int64_t blocks, const void* plan, int64_t num_items, int64_t inner) {
   require(blocks < int64_t(1) << 31, "the input is too long for one launch");
   const Launch launch{num_items,
                       args.num_groups,
                       inner,
                       args.num_groups > 1 ? num_items / args.num_groups : num_items,
-                      split,
                       scratch,
                       next_nonce(),
                       static_cast<u64*>(fault),

@@ -55,12 +55,16 @@ class Call {
   // A graph replays its nonce, so it must first clear the mailboxes that no reader clears.
   void clear_for_replay(size_t bytes);
   void zero(size_t offset, size_t bytes);
-  void launch(int64_t blocks, Split split = {});
-  // On a shape other than the caller's.
-  void launch(int64_t blocks, Split split, int64_t num_items, int64_t inner, const void* plan = nullptr);
+
+  // `plan` is the kernel's third parameter, if it has one. A launch may be on a shape other than the caller's.
+  void launch(int64_t blocks) { launch_kernel(blocks, nullptr, args.num_items, args.inner); }
   template <class Plan>
   void launch(int64_t blocks, const Plan& plan) {
-    launch(blocks, {}, args.num_items, args.inner, &plan);
+    launch_kernel(blocks, &plan, args.num_items, args.inner);
+  }
+  template <class Plan>
+  void launch(int64_t blocks, const Plan& plan, int64_t num_items, int64_t inner) {
+    launch_kernel(blocks, &plan, num_items, inner);
   }
 
   const cccl_build& build() const;
@@ -79,6 +83,8 @@ class Call {
   unsigned shared_bytes = 0;  // for the next launches
 
  private:
+  void launch_kernel(int64_t blocks, const void* plan, int64_t num_items, int64_t inner);
+
   char* scratch = nullptr;
   void* fault = nullptr;  // as the device sees it
   bool is_for_graph = false;

@@ -1,3 +1,5 @@
+#include <cccl_parallel/reduce_plan.h>
+
 #include "program.h"
 
 namespace cccl {
@@ -17,7 +19,7 @@ void run(Call& call) {
   const Tiling& tiling = call.tiling;
   const int64_t tiles = ceil_div(call.args.num_items / tiling.run, 32 * tiling.rows), warps = tiling.threads / 32;
   const int64_t blocks = std::clamp<int64_t>(ceil_div(tiles, warps), 1, call.kernel.resident_blocks);
-  if (call.reserve(call.mailboxes(blocks - 1))) call.launch(blocks, {0, tiles / (blocks * warps)});
+  if (call.reserve(call.mailboxes(blocks - 1))) call.launch(blocks, ReducePlan{tiles / (blocks * warps)});
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // The algorithms that carry from tile to tile, as carry.cuh describes.
 #include <cccl_parallel/column_scan_plan.h>
+#include <cccl_parallel/scan_plan.h>
 
 #include "program.h"
 
@@ -59,8 +60,9 @@ void run_scan(Call& call) {
   const size_t bytes = box_bytes + (has_offsets ? 8 * (tiles + 1) : 0);
   if (!call.reserve(std::max(bytes, call.args.inner ? column_scratch(call) : 0))) return;
   call.clear_for_replay(box_bytes);
-  if (has_offsets) call.launch(ceil_div(8 * (tiles + 1), tiling.threads), {1, box_bytes, tiles});
-  call.launch(tiles, {0, box_bytes, tiles, 1, 1, items_ahead(call)});
+  if (has_offsets)
+    call.launch(ceil_div(8 * (tiles + 1), tiling.threads), ScanPlan{ScanPlan::find_segments, 0, tiles, box_bytes});
+  call.launch(tiles, ScanPlan{ScanPlan::scan_tiles, items_ahead(call), tiles, box_bytes});
 }
 
 // Columns.
@@ -148,7 +150,7 @@ void run_select(Call& call) {
   const size_t bytes = parts * (16 * boxes + (call.build().mode & CCCL_BY_FLAGS ? call.mailboxes(boxes) : 0));
   if (!call.reserve(bytes)) return;
   call.clear_for_replay(bytes);
-  for (int part = 0; part < parts; ++part) call.launch(tiles, {part, boxes, 1, 1, 1, items_ahead(call)});
+  for (int part = 0; part < parts; ++part) call.launch(tiles, SelectPlan{part, items_ahead(call), boxes});
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Sorting, and selecting the first k.
-#include <cccl_parallel/sort_layout.h>
+#include <cccl_parallel/sort_plan.h>
 
 #include "program.h"
 
@@ -54,7 +54,7 @@ void run_radix_sort(Call& call) {
 
   for (int row = 0; row < rows; ++row) {
     auto launch = [&](RadixStage stage, int64_t blocks, int pass = 0, int64_t which_portion = 0) {
-      call.launch(blocks, {stage, which_portion, tiles, row, pass}, items, call.args.inner);
+      call.launch(blocks, RadixPlan{stage, row, pass, which_portion, tiles}, items, call.args.inner);
     };
     if (fits_a_tile) {
       launch(sort_one_tile, 1);
@@ -90,7 +90,7 @@ void run_merge_sort(Call& call) {
   const bool needs_scratch = has_offsets || longest > tile;
   if (!call.reserve(needs_scratch ? merge_bytes(call, items) : 0)) return;
   auto launch = [&](MergeStage stage, int64_t blocks) {
-    if (blocks) call.launch(blocks, {stage, share, slots});
+    if (blocks) call.launch(blocks, MergePlan{stage, slots, share});
   };
 
   if (needs_scratch) call.zero(MergeLayout(buffer_for(call, items), slots).progress, sizeof(MergeProgress));
@@ -116,9 +116,9 @@ void run_top_k(Call& call) {
   const int64_t least = std::max<int64_t>(tiling.threads * tiling.rows, 8 * k),
                 half = std::min(resident, call.args.num_items / least) * k;
   if (!call.reserve(call.args.num_items >= 2 * least ? 2 * half * tagged_key_bytes(call.build()) : 0)) return;
-  for (int stage = 0;; ++stage) {
-    const int64_t pieces = std::max<int64_t>(std::min(resident / rows, length / (stage ? 4 * least : least)), 1);
-    call.launch(rows * pieces, {stage, length, pieces, int(half)});
+  for (int round = 0;; ++round) {
+    const int64_t pieces = std::max<int64_t>(std::min(resident / rows, length / (round ? 4 * least : least)), 1);
+    call.launch(rows * pieces, TopPlan{round, int(half), length, pieces});
     if (pieces == 1) return;
     length = pieces * k;
   }

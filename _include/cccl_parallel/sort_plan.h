@@ -15,6 +15,13 @@ struct BufferLayout {
 
 enum RadixStage { sort_one_tile, count_digits, scan_digits, sweep_digit, place_items };
 
+struct RadixPlan {
+  RadixStage stage;
+  int row, pass;
+  i64 portion;
+  i64 tiles;  // of a portion
+};
+
 constexpr int digits = 256;
 
 // Offsets into the scratch of a radix sort.
@@ -33,6 +40,11 @@ struct RadixLayout {
 constexpr i64 portion_items(int tile) { return (1 << 28) / tile * i64(tile); }
 
 enum MergeStage { survey_offsets, sort_tiles, merge_runs };
+
+struct MergePlan {
+  MergeStage stage;
+  i64 slots, slot_items;
+};
 
 constexpr int short_group = 32, surveyed_rows = 8;
 
@@ -61,6 +73,14 @@ struct MergeLayout {
         boundaries(progress + sizeof(MergeProgress)),
         pieces(boundaries + (slots + 1) * sizeof(Boundary)),
         end(pieces + 2 * slots * sizeof(Piece)) {}
+};
+
+// Each round of top_k reads the candidates that the round before wrote, in one half of the scratch.
+struct TopPlan {
+  int round;
+  int candidates_a_half;
+  i64 candidates_a_row;  // after the first round
+  i64 pieces;            // of a row
 };
 
 }  // namespace cccl
