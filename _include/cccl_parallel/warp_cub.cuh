@@ -1,8 +1,8 @@
 // Defines warp.cuh for values of up to four words, or for CCCL_WORDS alone.
 #include <cub/warp/warp_reduce.cuh>
 
-#include "operators.cuh"
-#include "warp.cuh"
+#include <cccl_parallel/operators.cuh>
+#include <cccl_parallel/values/warp.cuh>
 
 namespace cccl {
 

@@ -1,5 +1,5 @@
 // Reductions over segments and columns.
-#include <cccl_parallel/reduce_plan.h>
+#include <cccl_parallel/plans/reduce.h>
 
 #include "program.h"
 

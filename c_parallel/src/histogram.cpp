@@ -1,4 +1,4 @@
-#include <cccl_parallel/histogram_plan.h>
+#include <cccl_parallel/plans/histogram.h>
 
 #include "program.h"
 

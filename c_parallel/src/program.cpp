@@ -43,7 +43,7 @@ std::string kernel_source(const cccl_build& build, const cccl_program& program) 
        << ", blocks_per_sm = " << tiling.blocks_per_sm << ", run = " << tiling.run << ", rows = " << tiling.rows
        << ";\n}\n"
        << "#define CCCL_INPUT_LEAVES " << leaves(build.input) << "\n#define CCCL_OUTPUT_LEAVES " << leaves(build.output)
-       << "\n#include <cccl_parallel/" << program.name << ".cuh>\n";
+       << "\n#include <cccl_parallel/kernels/" << program.name << ".cuh>\n";
   return text.str();
 }
 

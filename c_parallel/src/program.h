@@ -1,7 +1,7 @@
 // The core under every algorithm: build a program, load it on a device, size its scratch, launch it.
 #pragma once
 
-#include <cccl_parallel/launch.h>
+#include <cccl_parallel/plans/launch.h>
 
 #include <algorithm>
 #include <atomic>
@@ -97,7 +97,7 @@ cccl_status destroy_program(cccl_program* program);
 
 }  // namespace cccl
 
-// Defines an algorithm's three C functions. Its kernel is `cccl_<name>` in cccl_parallel/<name>.cuh.
+// Defines an algorithm's three C functions. Its kernel is `cccl_<name>` in cccl_parallel/kernels/<name>.cuh.
 #define CCCL_DEFINE_ALGORITHM(name, tile, run)                                                          \
   cccl_status cccl_device_##name##_build(cccl_program** program, const cccl_build* build) {             \
     return cccl::build_program(program, build, #name, tile);                                            \

@@ -1,5 +1,5 @@
 // Reductions over ranges.
-#include <cccl_parallel/range_plan.h>
+#include <cccl_parallel/plans/range.h>
 
 #include "program.h"
 

@@ -1,4 +1,4 @@
-#include <cccl_parallel/reduce_plan.h>
+#include <cccl_parallel/plans/reduce.h>
 
 #include "program.h"
 

@@ -1,6 +1,6 @@
 // The algorithms that carry from tile to tile, as carry.cuh describes.
-#include <cccl_parallel/column_scan_plan.h>
-#include <cccl_parallel/scan_plan.h>
+#include <cccl_parallel/plans/column_scan.h>
+#include <cccl_parallel/plans/scan.h>
 
 #include "program.h"
 

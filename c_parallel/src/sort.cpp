@@ -1,5 +1,5 @@
 // Sorting, and selecting the first k.
-#include <cccl_parallel/sort_plan.h>
+#include <cccl_parallel/plans/sort.h>
 
 #include "program.h"
 
