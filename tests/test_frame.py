@@ -30,6 +30,7 @@ GROUPED = {
     "reduce": lambda x, **groups: par.reduce(x, np.add, **groups),
     "argmin": par.argmin,
     "inclusive_scan": lambda x, **groups: par.inclusive_scan(x, np.add, reverse=True, **groups),
+    "exclusive_scan": lambda x, **groups: par.exclusive_scan(x, np.add, **groups),
     "sort": lambda x, **groups: par.sort(x, descending=True, **groups),
     "argsort": par.argsort,
     "sort_by_key": lambda x, **groups: par.sort_by_key(x, x, **groups),

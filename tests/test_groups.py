@@ -144,6 +144,15 @@ def test_top_k_and_search(on, rng, grouped, kind):
     assert_equal(par.searchsorted(on(ordered), on(sought), **keywords), expected)
 
 
+def test_sub_arrays_under_a_built_in_become_columns(on, rng, builds):
+    items, offsets = rng.integers(0, 9, (40, 2, 61)).astype(np.int16), on([0, 7, 40])
+    rows, out = par.SubarrayIterator(on(items), 2), on.empty((2, 2, 61), np.int16)
+    on.run(par.reduce_into(rows, out, np.maximum, offsets=offsets), rows, out, offsets=offsets)
+    assert_equal(out, [items[:7].max(0), items[7:].max(0)])
+    assert_equal(par.inclusive_scan(rows, np.add, offsets=offsets)[7:], items[7:].cumsum(0))
+    assert not any(kernel.value.fields for kernel in builds)
+
+
 def test_rows_of_features(on):
     assert_equal(par.reduce(on(np.arange(12).reshape(4, 3)), np.add, offsets=on([0, 1, 4])), [[0, 1, 2], [18, 21, 24]])
     x = on([[3, 1], [2, 4], [1, 0]])
@@ -184,6 +193,9 @@ def test_a_gather_of_rows(on, rng, row):
     assert rows.shape == (900, *row)
     ranges = [(slice(a, b),) for a, b in itertools.pairwise(offsets)]
     assert_equal(par.reduce(rows, np.add, offsets=on(offsets)), by_range(np.sum, table[picks], ranges))
+    if table[0].nbytes <= 512:
+        as_items = par.PermutationIterator(par.SubarrayIterator(on(table), len(row)), on(picks))
+        assert_equal(par.reduce(as_items, np.add, 0, offsets=on(offsets)), by_range(np.sum, table[picks], ranges))
     weighted = par.reduce((rows, on(weights)), np.add, map=lambda pair: pair[0] * pair[1], offsets=on(offsets))
     assert_equal(weighted, by_range(np.sum, table[picks] * weights, ranges))
     assert_equal(par.reduce(rows, np.add, axis=-1), table[picks].sum(-1))

@@ -163,7 +163,7 @@ def test_cuda_path_comes_first(monkeypatch):
     monkeypatch.setenv("CUDA_PATH", "/opt/a toolkit")
     flags = get_paths()
     assert flags[-1] == b"-I/opt/a toolkit/include"
-    for header in (b"cub/version.cuh", b"thrust/version.h", b"cuda/std/version", b"cccl_parallel/reduce.cuh"):
+    for header in (b"cub/version.cuh", b"thrust/version.h", b"cuda/std/version", b"cccl_parallel/kernels/reduce.cuh"):
         assert any(os.path.exists(os.path.join(flag[2:], header)) for flag in flags)
 
 

@@ -13,8 +13,9 @@ constexpr int64_t large = 1 << 22, most_warps = 1 << 14;
 size_t scratch_bytes(const Call& call) {
   const int64_t items = call.args.num_items;
   const int64_t shares = std::clamp<int64_t>((items + end_weight * call.args.num_groups) / 1024, 1, most_warps);
-  const int64_t totals = call.args.inner && items > 128 ? std::max(items / 128, std::min(items, large) / 64) : 0;
-  return std::max(16 * shares + call.values(2 * shares), call.values(totals));
+  const bool may_be_cut = call.args.inner && items > 128 * call.args.num_groups;
+  const int64_t totals = may_be_cut ? std::max(items / 128, std::min(items, large) / 64) : 0;
+  return std::max(shares > 1 ? 16 * shares + call.values(2 * shares) : 0, call.values(totals));
 }
 
 // Segments. `rows` is how many batches of 32 ends a tile may hold.

@@ -196,13 +196,14 @@ CCCL_INLINE void reduce_share(Thread& thread, const SegmentPlan& plan, i64 share
                 of_begin(cut.segment),
                 of_end(cut.segment),
                 of_begin(cut.first_share) >= 0};
-  if (lane_id() == 0)
+  const bool leaves_parts = lane_id() == 0 && plan.shares > 1;  // a lone share has no scratch
+  if (leaves_parts)
     *walker.leftover = {walker.inherits && walker.segment < walker.segment_end ? cut.segment : -1, cut.first_share, {}};
   const bool is_sound = 0 <= walker.item && walker.item <= walker.item_end &&
                         walker.item_end <= thread.launch.num_items && walker.segment <= walker.segment_end;
   if (!is_sound || !walker.walk()) thread.note(bad_offsets);
   const Value tail = walker.carry.get(thread);
-  if (lane_id() == 0) scratch.tails[share] = tail;
+  if (leaves_parts) scratch.tails[share] = tail;
 }
 
 CCCL_INLINE void join_shares(Thread& thread, const SegmentPlan& plan, i64 share) {

@@ -15,7 +15,7 @@ from numba.core import types as nb
 
 from .._core import types
 from .._core.types import Compound, Scalar, Type
-from .._ir.emitter import Emitter, Value, staged
+from .._ir.emitter import Cell, Emitter, Value, staged
 from . import integers, memory, rules
 from .numba_types import WIDE, Huge, Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
 
@@ -31,7 +31,9 @@ class LlvmEmitter(Emitter):
         self.backend, self.context, self.builder = backend, context, builder
         self.unit: Unit = unit  # None, like the builder, while only types are followed
         self.state: Any = None
-        self.leaves = self.before = self.cell = None
+        self.late_checks: list[tuple[Any, ...]] | None = None
+        self.cell: Cell | None = None
+        self.leaves = self.before = None
 
     def _value(self, numba_type: Any, emit: Callable[[], Any]) -> Value:
         return Value(self, numba_type, emit() if self.builder else None)

@@ -49,6 +49,7 @@ class Emitter(Protocol):
     leaves: Address  # set where the kernel has loaded a port's dense arrays itself
     before: Address  # the leaves of the item before
     cell: Cell | None
+    late_checks: list[tuple[Any, ...]] | None  # if not None, what is put here goes to `check` after the result is made
 
     def constant(self, value: Any) -> Value: ...
     def integer(self, value: int) -> Value: ...

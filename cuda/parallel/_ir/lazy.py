@@ -230,7 +230,7 @@ class Gather(Passing):
             raise ValueError(f"{self.name} permutes an array that has no axis")
         self.at, row = view.state.keep(shape[0], width := math.prod(shape[1:])), shape[1:]
         self.column = Position(self.scope, self.name, row).bind(view) if width != 1 else None
-        self.has_cells = bool(self.column and width == view.walk.width)
+        self.has_cells = bool(self.column and shape[0] and width == view.walk.width)
         # An output's leaves are written, and the indices must be read.
         of_indices = view._replace(leaves=None if self.is_output else view.leaves, carried=view.carried + len(row))
         self.children = values.bind(view.whole(shape)), indices.bind(of_indices)
@@ -238,7 +238,12 @@ class Gather(Passing):
 
     def _position(self, g: Emitter, index: Value) -> Value:
         row = g.convert(self.children[1].load(g, index), types.INT64)
-        g.check(g.below(row, g.number(self.at)), IndexError, "an index is outside the permuted array")
+        check = g.below(row, g.number(self.at)), IndexError, "an index is outside the permuted array"
+        if self.has_cells and g.late_checks is not None and g.cell and g.cell.item is index:
+            g.late_checks.append(check)  # with no branch between them, a row's cells share their work
+            row = g.select(check[0], row, 0)
+        else:
+            g.check(*check)
         if not self.column:
             return row
         position = row * g.number(self.at + 1) + (column := self.column.load(g, index))

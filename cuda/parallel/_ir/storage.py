@@ -88,6 +88,10 @@ class Array(Node):
         else:
             self.item_axes = axes + self.item_axes
 
+    def release_item_axes(self) -> None:
+        self.shape, self.strides = tuple(n for n, _ in self.axes), tuple(stride for _, stride in self.axes)
+        self.stored, self.item_axes = types.array_item(self.stored), []
+
     def absorb(self, item: Type) -> None:
         shape = types.array_shape(item) or types.tuple_shape(item)
         is_flat = isinstance(self.declared, Scalar) or (

@@ -171,7 +171,7 @@ def _body(kernel: Kernel, name: str) -> Any:
     held = {"value": kernel.value, "kept": kernel.kept}
 
     def body(g: LlvmEmitter, state: Value, *given: Value) -> None:
-        g.state, arguments = state.llvm, []
+        g.state, g.late_checks, arguments = state.llvm, [], []
         for kind, argument in zip(parameters, given, strict=False):
             if kind in ("leaves", "before"):
                 setattr(g, kind, argument.llvm)
@@ -180,6 +180,8 @@ def _body(kernel: Kernel, name: str) -> Any:
         returned = getattr(kernel, name)(g, *arguments)
         if result:
             memory.write_words(g, held.get(result) or INT64, given[-1].llvm, returned)
+        for check in g.late_checks:
+            g.check(*check)
 
     return body
 

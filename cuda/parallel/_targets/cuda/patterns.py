@@ -9,7 +9,7 @@ from ..._ir.storage import Array
 MOST_MERGED = 2**20  # a longer row fills a GPU by itself, and its radix sort takes fewer passes
 # By the size of a key: the largest k that the streaming kernel takes, and also a row that fits a merge sort's tile.
 MOST_SELECTED = {4: 2304, 8: 1792, 16: 768}
-LEAST_TILE, LEAST_WIDE = 256, 8
+LEAST_TILE, LEAST_WIDE = 256, 64
 BAD_ORDER = "less contradicts itself, as `a < b` does with NaN: the result is not in order"
 
 
@@ -72,6 +72,10 @@ def functions(kernel: Kernel) -> list[str]:
         **dict.fromkeys(("sort", "merge_sort", "top_k"), f"{sort} {given(modes.BY_OFFSETS, 'offset count')}"),
     }
     return names[kernel.pattern].split()
+
+
+def links_cub(kernel: Kernel) -> bool:
+    return "combine" in functions(kernel) and kernel.pattern not in ("range_reduce", "column_scan")
 
 
 def faults(kernel: Kernel) -> Messages:

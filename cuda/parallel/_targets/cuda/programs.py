@@ -186,15 +186,15 @@ def build(kernel: Kernel, debug: bool, arch: int) -> Program:
 
     def compile_() -> disk_cache.Entry:
         request.include_flags = _bindings.null_terminated(_bindings.get_paths())
-        combines = not request.mode & NO_COMBINE
-        waits = [start_warp_ir()] if combines else []
+        links_cub = patterns.links_cub(kernel)
+        waits = [start_warp_ir()] if links_cub else []
         waits.append(_beside(lambda: check(create(None, request))))
         try:
             code = compiler(kernel.fastmath, debug).compile(kernel)
         finally:
             for wait in waits:
                 wait()
-        warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS)) if combines else b""
+        warp_ir = _warp_ir(max(2 * request.wide_words + request.words, SHARED_WORDS)) if links_cub else b""
         request.operators, request.warp_ir = Bytes.borrow(code.binary), Bytes.borrow(warp_ir)
         request.callees = (Bytes * len(code.callees))(*map(Bytes.borrow, code.callees))
         request.num_callees = len(code.callees)

@@ -14,9 +14,9 @@ from ..._core.shapes import Shape
 from ..._core.types import Type
 from ..._ir.emitter import Emitter, Value, staged
 from ..._ir.kernel import Kernel
-from ..._ir.lazy import Map, StoreMap
-from ..._ir.nodes import Fixed, Node
-from ..._ir.storage import arrays_in
+from ..._ir.lazy import Gather, Map, StoreMap
+from ..._ir.nodes import Fixed, Node, Number
+from ..._ir.storage import Array, arrays_in
 from ..._ir.views import Walk
 from ..._runtime.arguments import Arguments
 from ..._runtime.call import Call, check_sequence
@@ -137,6 +137,27 @@ def _builtin_of(op: Node, item: Type) -> Builtin | None:
     return builtin
 
 
+def _prefer_columns(given: Arguments) -> None:
+    """A built-in on sub-arrays means what it would on carried axes, whose kernels are quicker to build and to run."""
+    rows = given.x.inner if isinstance(given.x, Gather) else given.x
+    builtin = BUILTINS.get(given.op.value) if isinstance(given.op, Fixed) else None
+    if not (given.offsets and given.axis is given.num_items is given.map is given.finish is None):
+        return
+    if not (builtin and builtin.is_by_field and isinstance(rows, Array) and len(rows.shape) == 1 < len(rows.axes)):
+        return
+    is_plain = given.out is None or (
+        isinstance(given.out, Array) and given.out.shape[1:] == types.array_shape(rows.type)
+    )
+    is_number = given.init is None or (isinstance(given.init, Number) and not given.init.type.fields)
+    if (
+        is_plain
+        and is_number
+        and len(given.x.shape or ()) == 1
+        and rows.item_size == types.array_item(rows.stored).size
+    ):
+        rows.release_item_axes()
+
+
 def _narrower(held: types.Scalar, stored: types.Scalar) -> types.Scalar:
     return stored if stored.kind in "iu" and stored.size < held.size else held
 
@@ -147,6 +168,7 @@ class Fold:
     def __init__(self, call: Call, given: Arguments, out: Node | None) -> None:
         x, init, op, finish, dtype = given.x, given.init, given.op, given.finish, given.dtype
         check_sequence(x)
+        _prefer_columns(given)
         self.call, self.given, self.init, self.op, self.finish = call, given, init, op, finish
         self.source = Map(call, x.name, x, given.map) if given.map else x
         item = self.source.type
