@@ -37,10 +37,11 @@ print(time.perf_counter() - start)
 """
 
 
+@functools.cache
 def offsets_of(name, n):
     if not name.startswith("Zipf"):
         return cp.asarray(np.cumsum(np.append(0, segment_lengths(name, n))))
-    lengths = np.minimum(np.random.default_rng(0).zipf(1.8, n), n // 8)  # so that any n is about filled
+    lengths = np.minimum(np.random.default_rng(0).zipf(1.8, n // 8), n // 8)  # so that any n is about filled
     return cp.asarray(np.cumsum(np.append(0, lengths[np.cumsum(lengths) <= n])))
 
 
@@ -81,37 +82,32 @@ def gather():
 
 def ranges():
     group = "(starts, ends), about 2^26 float32"
-    for name in ("one giant among tiny", "Poisson, mean 5", "Zipf 1.8"):
+    for name in ("one giant among tiny", "Poisson, mean 5"):
         offsets = offsets_of(name, N)
         x, starts, ends = random(int(offsets[-1])), offsets[:-1], offsets[1:]
-        out = par.reduce(x, np.add, offsets=offsets)
-        contenders = {OURS: functools.partial(par.reduce, x, np.add, offsets=(starts, ends), out=out.copy())}
-        compare(group, f"sum; {name}", contenders, out, x.nbytes + offsets.nbytes + out.nbytes, rtol=1e-3)
-        if name.startswith("one"):
-            continue
-        order = cp.random.permutation(len(starts))
-        for kind, bounds in (("in order", (starts, ends)), ("shuffled", (starts[order], ends[order]))):
-            out, floor = cp.empty_like(x), 2 * x.nbytes + offsets.nbytes
-            scan = functools.partial(par.inclusive_scan, x, np.add, out=out)
-            compare(
-                group,
-                f"scan; {name}, {kind}",
-                {OURS: functools.partial(scan, offsets=bounds)},
-                scan(offsets=offsets).copy(),
-                floor,
-                rtol=1e-3,
-            )
-            contenders = {
-                OURS: functools.partial(par.sort, x, offsets=bounds, out=out),
-                PEER: peer() and their_segmented_sort(x, *bounds, out),
-            }
-            compare(group, f"sort; {name}, {kind}", contenders, par.sort(x, offsets=offsets), floor)
+        sums = par.reduce(x, np.add, offsets=offsets)
+        contenders = {OURS: functools.partial(par.reduce, x, np.add, offsets=(starts, ends), out=sums.copy())}
+        compare(group, f"sum; {name}", contenders, sums, x.nbytes + offsets.nbytes + sums.nbytes, rtol=1e-3)
+    # Dropping a range of one item leaves a gap, and changes no result.
+    kept, order = cp.flatnonzero(ends - starts != 1), cp.random.permutation(len(starts))
+    out, floor = cp.empty_like(x), 2 * x.nbytes + offsets.nbytes
+    scanned, ordered = par.inclusive_scan(x, np.add, offsets=offsets), par.sort(x, offsets=offsets)
+    for kind, chosen in (("adjacent", ...), ("with gaps", kept), ("shuffled", order)):
+        bounds = starts[chosen], ends[chosen]
+        scan = {OURS: functools.partial(par.inclusive_scan, x, np.add, offsets=bounds, out=out)}
+        compare(group, f"scan; {name}; {kind}", scan, scanned, floor)
+        sort = {OURS: functools.partial(par.sort, x, offsets=bounds, out=out)}
+        compare(
+            group,
+            f"sort; {name}; {kind}",
+            sort | {PEER: peer() and their_segmented_sort(x, *bounds, out)},
+            ordered,
+            floor,
+        )
     x, starts = random(2**24, "int32"), cp.random.randint(0, 2**22, 10**6)
     ends, running = starts + 2**23, cp.cumsum(cp.concatenate([cp.zeros(1, np.int64), x]))
     contenders = {OURS: functools.partial(par.reduce, x, np.add, offsets=(starts, ends))}
-    compare(
-        group, "sum; a million ranges that each cover half of 2^24 int32", contenders, running[ends] - running[starts]
-    )
+    compare(group, "sum; a million ranges, each half of 2^24 int32", contenders, running[ends] - running[starts])
 
 
 def first_result():

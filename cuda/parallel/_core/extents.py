@@ -11,6 +11,7 @@ import builtins
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from types import CodeType
 from typing import Any, TypeVar
@@ -134,6 +135,8 @@ class Trace:
             return value.name
         if type(value) is int:
             return f"({value})"
+        if is_dataclass(value) and _is_traced(parts := tuple(getattr(value, field.name) for field in fields(value))):
+            return self.source(type(value)) + self.source(parts)
         if isinstance(value, tuple) and _is_traced(value):
             items = "(" + "".join(f"{self.source(item)}, " for item in value) + ")"
             return (

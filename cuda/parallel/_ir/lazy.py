@@ -231,8 +231,11 @@ class Gather(Passing):
         self.at, row = view.state.keep(shape[0], width := math.prod(shape[1:])), shape[1:]
         self.column = Position(self.scope, self.name, row).bind(view) if width != 1 else None
         self.has_cells = bool(self.column and shape[0] and width == view.walk.width)
+        if self.column and view.leaves is not None:  # a row's cells set the tiling, since they share one index
+            view.leaves.append((-1, 4 if self.is_output else types.slot_bytes(self.type), 1, 0))
         # An output's leaves are written, and the indices must be read.
-        of_indices = view._replace(leaves=None if self.is_output else view.leaves, carried=view.carried + len(row))
+        leaves = None if self.is_output or self.column else view.leaves
+        of_indices = view._replace(leaves=leaves, carried=view.carried + len(row))
         self.children = values.bind(view.whole(shape)), indices.bind(of_indices)
         return tuple(child.key for child in self.children), self.at, self.column and self.column.key, self.has_cells
 

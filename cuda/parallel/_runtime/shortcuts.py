@@ -121,7 +121,10 @@ class Shortcut:
         self.is_possible &= node.device == storage.HOST or node.align == types.alignment(node.stored)
         facts, address_of = node.library.guard(x, node, self.constant)
         same_type = f"type({x}) is {self.constant(type(argument))} and {x}.dtype is {self.constant(argument.dtype)}"
-        self.guards += filter(None, (same_type, facts, f"not ({address} := {address_of}) & {node.align - 1}"))
+        is_aligned = (
+            f"not ({address} := {address_of}) & {node.align - 1}" if node.align > 1 else f"({address} := {address_of})"
+        )
+        self.guards += filter(None, (same_type, facts, is_aligned))
         self.lengths += [f"{x}.shape", "None" if node.is_dense else f"{x}.{node.library.strides_source}"]
         self.values.append(address)
         self.note_write(slot, x)

@@ -6,6 +6,7 @@ import math
 import operator
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from .._core import types
@@ -21,14 +22,12 @@ HEADER = struct.Struct("=QqqqqqQQ")  # the fields of cccl_call before `stream`
 ALIGNMENT = 256  # of temporaries
 
 
-class Launch(NamedTuple):
-    head: bytes
-    tail: bytes  # the state's numbers
-    shifts: tuple[tuple[int, int], ...]  # bytes to add to an address, by its place in the state
-    schedule: Any  # the target's own
+# The head, the state's numbers, the bytes to add to addresses by their places in the state, and the target's schedule.
+Launch = tuple[bytes, bytes, tuple[tuple[int, int], ...], Any]
 
 
-class Sized(NamedTuple):
+@dataclass(slots=True)
+class Sized:
     """All that follows from the lengths."""
 
     launches: tuple[Launch, ...]
@@ -93,7 +92,7 @@ class Prepared:
         self.allocates = bool(sized.results or sized.scratch)
         self.overlaps = overlaps
         is_plain = len(pipeline.results) <= 1 and pipeline.counts is None and not self.only_measures
-        self.is_one_launch = is_plain and len(steps) == 1 and not (self.has_temporaries or sized.launches[0].shifts)
+        self.is_one_launch = is_plain and len(steps) == 1 and not (self.has_temporaries or sized.launches[0][2])
         changed = [
             a for a in pipeline.arrays if a.written or a is temp or (isinstance(a, CapturedArray) and a.may_change)
         ]
@@ -107,7 +106,7 @@ class Prepared:
         numbers = step.state.numbers
         tail = struct.Struct("=" + "".join("qQ"[value_of(number) >= 2**63] for number in numbers))
         shifts = [self.pipeline.temporary_bytes, *(field.shift for field in step.state.fields)]
-        return Launch(
+        return (
             apply(HEADER.pack, program.handle, self.device, *step.sizes, 0, nbytes),
             apply(tail.pack, *numbers),
             tuple((place, shift) for place, shift in enumerate(shifts) if shift),

@@ -44,7 +44,7 @@ class OnHost(Prepared):
             faults.poll()
         arrays = self._allocate(sized, values, 0) if self.allocates else []
         for number, packed in enumerate(self._pack(sized, values, 0)):
-            schedule = sized.launches[number].schedule
+            schedule = sized.launches[number][-1]
             if schedule.is_one_call:
                 status = schedule.loop(packed, 0, 0, schedule.tasks)
             else:
