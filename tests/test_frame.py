@@ -8,7 +8,7 @@ from conftest import assert_equal, host
 
 import cuda.parallel as par
 from cuda.parallel._core.extents import Trace, apply
-from cuda.parallel._runtime.algorithm import ALGORITHMS, Algorithm
+from cuda.parallel._runtime.declaration import ALGORITHMS, Algorithm
 
 
 def is_even(item):

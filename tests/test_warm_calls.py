@@ -10,7 +10,7 @@ import pytest
 from conftest import assert_equal, host
 
 import cuda.parallel as par
-from cuda.parallel._runtime import algorithm
+from cuda.parallel._runtime import declaration
 from cuda.parallel._targets import target
 
 N = 300
@@ -106,7 +106,7 @@ def outcome(on, name, arguments):
 
 
 def forget_calls():
-    for declared in algorithm.ALGORITHMS.values():
+    for declared in declaration.ALGORITHMS.values():
         declared.dispatcher.forget()
 
 

@@ -1,9 +1,9 @@
 """Parallel algorithms for GPU and CPU arrays, with operators written in plain Python."""
 
-from . import _interop, algorithms, iterators  # noqa: F401
+from . import _interop, algorithms, iterators
 from ._core.errors import CompileError, CudaError
 from ._ir.atomics import atomic_add
-from ._runtime.plan import Plan
+from ._runtime import Plan
 from ._targets.cuda.device_array import DeviceArray
 from ._targets.faults import synchronize
 from ._targets.shapes import ArraySpec

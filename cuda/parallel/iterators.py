@@ -10,9 +10,7 @@ from ._arguments.values import Values, no_values
 from ._core.options import frozen, integer
 from ._core.promotion import promote
 from ._core.types import FLOAT64, MOST_NESTING, strong
-from ._ir import lazy, storage
-from ._ir.emitter import staged
-from ._ir.nodes import Description, Fixed, Group, Scope
+from ._ir import Description, Fixed, Group, Scope, lazy, staged, storage
 
 __all__ = [
     "CacheModifiedInputIterator",

@@ -7,7 +7,7 @@ import numpy as np
 
 from ._arguments.describe import describe
 from ._arguments.values import Values
-from ._ir.nodes import Description, stored_type
+from ._ir import Description, stored_type
 from ._ir.raw import RawCode, raw
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import awkward as ak
 
 from .._core import types
+from .._ir import Description, Group, refused
 from .._ir.library import Library
-from .._ir.nodes import Description, Group, refused
 from .libraries import reader_for
 from .values import Values, owned
 

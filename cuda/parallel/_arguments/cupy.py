@@ -6,8 +6,8 @@ from typing import Any
 
 import cupy
 
+from .._ir import Description
 from .._ir.library import Allocate, Layout, Library
-from .._ir.nodes import Description
 from .._ir.storage import array
 from .values import Values
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from .._core import types
 from .._core.builtins import UNCOMPILED
+from .._ir import Description, Fixed, Group, Number, counted, module, refused
 from .._ir.atomics import atomic_add
-from .._ir.nodes import Description, Fixed, Group, Number, counted, module, refused
 from .._ir.storage import HostValue
 from . import code as bytecode
 from . import foreign, libraries

@@ -1,7 +1,5 @@
 """JAX, Numba, and any other library that we know through a protocol: the CUDA array interface, DLPack or NumPy's."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import sys
@@ -14,8 +12,8 @@ import numpy as np
 
 from .. import _bindings
 from .._core.shapes import Shape, contiguous_strides
+from .._ir import Description, refused
 from .._ir.library import NUMPY, Allocate, Library
-from .._ir.nodes import Description, refused
 from .._ir.storage import HOST, array
 from .._targets.cuda.device_array import LEGACY_STREAM, DeviceArray, Scratch, strided_view_class
 from .libraries import read_numpy, refuse_masked

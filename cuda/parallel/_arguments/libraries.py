@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._ir import Description, Scope, refused
 from .._ir.library import NUMPY, OBJECT_HEADER, word_at
-from .._ir.nodes import Description, Scope, refused
 from .._ir.storage import HOST, NOWHERE, array
 from .._targets.shapes import SPECS, ArraySpec
 from .values import Reader, Values

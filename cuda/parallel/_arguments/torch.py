@@ -10,8 +10,8 @@ from torch.utils import _python_dispatch as modes
 from .._core import types
 from .._core.shapes import Shape, contiguous_strides
 from .._core.types import Type
+from .._ir import Description, refused
 from .._ir.library import Allocate, Layout, Library
-from .._ir.nodes import Description, refused
 from .._ir.storage import HOST, array
 from .._targets.cuda.device_array import LEGACY_STREAM
 from .values import Reader, Values, owned

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._ir.nodes import Description
+from .._ir import Description
 
 
 class Values(list[Any]):

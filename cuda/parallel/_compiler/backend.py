@@ -22,8 +22,7 @@ from .._core import types
 from .._core.builtins import UNCOMPILED
 from .._core.errors import CompileError, Messages
 from .._core.types import Type, Unusable
-from .._ir.emitter import Value, staged
-from .._ir.kernel import Kernel
+from .._ir import Kernel, Value, staged
 from .._ir.raw import RawCode
 from . import containers, numba_types, objects, rules
 from .emitter import BYTES, I32, I64, LlvmEmitter

@@ -16,7 +16,7 @@ from . import integers, objects
 from .numba_types import WIDE, Known, Stored, Unsupported, form_of, from_numba, is_integer, scalar_of, show
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 

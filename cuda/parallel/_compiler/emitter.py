@@ -15,7 +15,7 @@ from numba.core import types as nb
 
 from .._core import types
 from .._core.types import Compound, Scalar, Type
-from .._ir.emitter import Cell, Emitter, Value, staged
+from .._ir import Cell, Emitter, Value, staged
 from . import integers, memory, rules
 from .numba_types import WIDE, Huge, Unsupported, from_numba, scalar_of, show, strengthen, to_numba, tuple_type
 

@@ -13,7 +13,7 @@ from . import containers
 from .numba_types import Changeable, Unsupported, from_numba, scalar_of, show, to_numba
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 

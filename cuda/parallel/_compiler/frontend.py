@@ -16,7 +16,7 @@ from numba.core import types as nb
 
 from .._core import promotion, types
 from .._core.errors import CompileError
-from .._ir.emitter import Value
+from .._ir import Value
 from . import containers, integers, rules
 from .emitter import LlvmEmitter
 from .numba_types import Unsupported, from_numba, show, strengthen, unify

@@ -31,7 +31,7 @@ from .numba_types import (
 )
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 PYTHON_INT = WEAK[types.WEAK_INT]

@@ -14,7 +14,7 @@ from .._core.types import FLOAT32, FLOAT64, SCALARS, Compound, Scalar, Type
 from .numba_types import to_numba
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 UINT32 = SCALARS["uint32"]

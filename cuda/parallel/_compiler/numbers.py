@@ -17,7 +17,7 @@ from .integers import COMPARISONS
 from .numba_types import WEAK, Huge, Unsupported, Widened, is_integer, may_pass_int64, scalar_of, to_numba
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 TAKE_AN_INTEGER_SECOND = (round, math.ldexp, np.ldexp)

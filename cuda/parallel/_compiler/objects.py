@@ -16,7 +16,7 @@ from .._core.types import Unusable
 from .numba_types import Known, Unsupported, form_of, parts_of, show
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 SEQUENCES = ("tuple", "named", "record", "array")

@@ -1,7 +1,5 @@
 """Changes to Numba's IR of a function, made before its types are inferred."""
 
-from __future__ import annotations
-
 import builtins
 from typing import Any, NamedTuple
 
@@ -9,7 +7,7 @@ from numba.core import analysis, errors, ir, ir_utils
 from numba.core import types as nb
 
 from .._core.types import Unusable
-from .._ir.emitter import Value, staged
+from .._ir import Value, staged
 from . import objects
 from .emitter import LlvmEmitter
 from .integers import PYTHON_INT

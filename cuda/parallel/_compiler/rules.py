@@ -20,7 +20,7 @@ from .integers import COMPARISONS
 from .numba_types import Known, Shaped, Unsupported, form_of, scalar_of, show
 
 if TYPE_CHECKING:
-    from .._ir.emitter import Value
+    from .._ir import Value
     from .emitter import LlvmEmitter
 
 IMMUTABLE = {

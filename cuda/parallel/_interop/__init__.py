@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._runtime.algorithm import Algorithm
+from .._runtime import Algorithm
 
 
 def _on_dask(algorithm: Algorithm, **arguments: Any) -> Any:

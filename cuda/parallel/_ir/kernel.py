@@ -1,7 +1,5 @@
 """What an algorithm hands to a target: a pipeline of kernels, each a pattern of access and the meaning of its items."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple

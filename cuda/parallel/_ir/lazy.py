@@ -1,7 +1,5 @@
 """The nodes that compute or rearrange items, of which iterators are made."""
 
-from __future__ import annotations
-
 import math
 from functools import cached_property
 from typing import Any

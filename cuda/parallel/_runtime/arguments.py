@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._core import types
-from .._ir.nodes import Description, Group, Node, Scope
+from .._ir import Description, Group, Node, Scope
 from .._ir.raw import expect_result
 from .._ir.storage import CapturedArray
 

@@ -1,7 +1,5 @@
 """What a set-up asks of its call: the items' shape, the outputs, and a place in the pipeline for each kernel."""
 
-from __future__ import annotations
-
 import math
 import operator
 import os
@@ -14,12 +12,29 @@ from .._core import promotion, types
 from .._core.options import integer
 from .._core.shapes import ENDLESS, Axis, Shape
 from .._core.types import Compound, Scalar, Type
-from .._ir.kernel import Kernel, Pipeline, Port, Result, Sizes, Step
+from .._ir import (
+    MOST_STATE_BYTES,
+    Fixed,
+    Group,
+    Kernel,
+    Node,
+    Number,
+    Pipeline,
+    Port,
+    Result,
+    Scope,
+    Sizes,
+    State,
+    Step,
+    View,
+    Walk,
+    is_function,
+    stored_type,
+    zipped,
+)
 from .._ir.lazy import Exact
 from .._ir.library import NUMPY, Library
-from .._ir.nodes import Fixed, Group, Node, Number, Scope, is_function, stored_type, zipped
 from .._ir.storage import HOST, NOWHERE, SCRATCH, Array
-from .._ir.views import MOST_STATE_BYTES, State, View, Walk
 from .._targets import default_device, target_of
 from .._targets.prepared import ALIGNMENT
 

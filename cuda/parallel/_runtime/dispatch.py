@@ -1,7 +1,5 @@
 """Finds what was prepared for a call's arguments, or prepares it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +8,7 @@ from .._arguments.libraries import LazyArgument
 from .._arguments.values import Values
 from .._core.extents import Trace
 from .._core.options import frozen, integer, quick_key, thorough_key
-from .._ir.nodes import Description
+from .._ir import Description
 from .._targets import default_device
 from .._targets.prepared import Prepared, Sized
 from .arguments import LENGTHS, NODES

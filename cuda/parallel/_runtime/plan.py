@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import textwrap
 from collections.abc import Callable
 from inspect import Parameter
 from types import new_class
@@ -17,16 +16,24 @@ from .._core import promotion, types
 from .._core.extents import Trace
 from .._core.options import frozen
 from .._core.shapes import Axis
-from .._ir.nodes import Description, Group, Node, Number
+from .._ir import Description, Group, Node, Number
 from .._targets.cuda import Cuda, devices
 from .._targets.prepared import Prepared
-from .algorithm import ALGORITHMS, Algorithm, entry
 from .arguments import FUNCTIONS, INPUTS, SEQUENCES, Arguments
 from .call import Call, Sketch
+from .declaration import ALGORITHMS, Algorithm, entry
 from .dispatch import Dispatcher
 
 _NAMES = {"x": "d_in", "xs": "d_in", "keys": "d_keys", "ordered": "d_ordered", "init": "h_init", "edges": "bins"}
 _NAMES |= {"f": "op", "count": "d_count"}
+_DOC = """Plans `{of}`, with its keywords. Call the plan as `plan{usage}`.
+
+>>> arrays = {0}
+>>> plan = par.{of}_into(*arrays{1})
+>>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
+>>> print(*arrays[{inputs}:])
+{2}
+"""
 _PLANS: dict[str, type[Plan]] = {}
 
 # Besides contiguous arrays, `precompile` covers reversed ones and strided ones of up to three axes.
@@ -148,8 +155,13 @@ def _blank(name: str) -> Plan:
     return object.__new__(_PLANS[name])
 
 
-def planner(of: str, example: str, outputs: str = "d_out", counted: bool = False) -> Callable[..., Plan]:
-    """An algorithm's `_into` twin. After the arrays it takes the algorithm's own parameters, but for those of a run."""
+def planner(
+    of: str, example: tuple[str, str, str], outputs: str = "d_out", counted: bool = False
+) -> Callable[..., Plan]:
+    """An algorithm's `_into` twin. After the arrays it takes the algorithm's own parameters, but for those of a run.
+
+    `example` is source for its docstring: the arrays, any further arguments, and what the outputs then hold.
+    """
     cls: type[Plan] = new_class("Plan", (Plan,), {"of": of, "outputs": outputs, "counted": counted})
     parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in cls.arrays()]
     own = [
@@ -169,7 +181,7 @@ def planner(of: str, example: str, outputs: str = "d_out", counted: bool = False
         return cls(**{name: given.pop(label) for name, label in cls.labels.items()}, **given)
 
     usage = str(inspect.signature(cls.run)).replace("self, ", "")
-    plan.__doc__ = f"Plans `{of}`, with its keywords. Call the plan as `plan{usage}`.\n{textwrap.dedent(example)}"
+    plan.__doc__ = _DOC.format(*example, of=of, usage=usage, inputs=sum(name in cls.labels for name in INPUTS))
     vars(plan).update(__signature__=signature.replace(return_annotation="Plan"))
     plan.__name__ = plan.__qualname__ = f"{of}_into"
     plan.__module__ = "cuda.parallel"

@@ -3,8 +3,6 @@
 It only asks whether the arguments have the same descriptions. Whether their lengths are sound is for `Prepared.fit`.
 """
 
-from __future__ import annotations
-
 import builtins
 import struct
 from collections.abc import Callable
@@ -17,8 +15,7 @@ from .._arguments.describe import describe, describe_init
 from .._arguments.values import Reader, no_values
 from .._core import types
 from .._core.extents import compiled
-from .._ir import storage
-from .._ir.nodes import Description, Fixed, Group
+from .._ir import Description, Fixed, Group, storage
 from .._targets import faults
 from .._targets.prepared import Prepared, Sized
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .._core.extents import apply
 from .._core.shapes import collapse
-from .._ir.kernel import Step
+from .._ir import Step
 from .._ir.storage import Array
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._core import types
 from .._core.extents import Trace, apply, value_of
-from .._ir.kernel import Pipeline, Step
+from .._ir import Pipeline, Step
 from .._ir.library import Layout
 from .._ir.storage import SCRATCH, Array, CapturedArray
 from . import overlap

@@ -8,7 +8,7 @@ from typing import Any
 from .._core import types
 from .._core.extents import Trace
 from .._core.options import integer
-from .._ir.kernel import Kernel, Pipeline, Step
+from .._ir import Kernel, Pipeline, Step
 from .._ir.library import Allocate, Library
 from .cpu import Cpu
 from .prepared import Prepared, Sized, Values

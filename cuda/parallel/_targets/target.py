@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from .._core import types
 from .._core.errors import Messages
 from .._core.types import Type
-from .._ir.kernel import Kernel, Step
+from .._ir import Kernel, Step
 from . import disk_cache
 
 if TYPE_CHECKING:

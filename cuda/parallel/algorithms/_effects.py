@@ -1,10 +1,8 @@
 """For kernels that may make an item more than once, which a function with `atomic_add` would notice."""
 
 from .._core.shapes import Shape
-from .._ir.emitter import Emitter, Value, staged
-from .._ir.nodes import Fixed, Node, zipped
-from .._runtime.algorithm import run
-from .._runtime.call import Call
+from .._ir import Emitter, Fixed, Node, Value, staged, zipped
+from .._runtime import Call, run
 
 
 @staged

@@ -1,22 +1,14 @@
 """Transform: a function of each item, with broadcasting."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 from .._core import promotion, shapes, types
 from .._core.options import flag
-from .._ir.emitter import Emitter, Value
-from .._ir.kernel import Kernel, Sizes
+from .._ir import Emitter, Kernel, Sizes, Value, Walk, stored_type
 from .._ir.lazy import StarMap
-from .._ir.nodes import stored_type
 from .._ir.raw import expect_result
-from .._ir.views import Walk
-from .._runtime.algorithm import algorithm
-from .._runtime.arguments import Arguments
-from .._runtime.call import Call
-from .._runtime.plan import Plan, split_num_items
+from .._runtime import Arguments, Call, Plan, algorithm, split_num_items
 from ._groups import memory_order
 
 

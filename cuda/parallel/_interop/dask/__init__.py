@@ -7,7 +7,7 @@ import cloudpickle
 
 from ..._arguments.describe import describe
 from ..._arguments.values import no_values
-from ..._ir.nodes import Scope
+from ..._ir import Scope
 from .forms import FORMS
 
 

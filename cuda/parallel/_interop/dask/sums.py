@@ -10,7 +10,7 @@ import numpy as np
 
 import cuda.parallel as par
 
-from ..._ir.emitter import staged
+from ..._ir import staged
 from ...algorithms._folds.fold import fieldwise
 from .blocks import first_array, mapped
 

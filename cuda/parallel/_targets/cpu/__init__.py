@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..._core import errors
 from ..._core.extents import Trace, apply
 from ..._core.options import stream_handle
-from ..._ir.kernel import Kernel, Pipeline, Sizes, Step
+from ..._ir import Kernel, Pipeline, Sizes, Step
 from .. import faults
 from ..prepared import Direct, Prepared, Sized, Values
 from ..target import Program, Target

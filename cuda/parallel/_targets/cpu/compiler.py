@@ -1,7 +1,5 @@
 """A kernel's loop, with its functions inlined, as an object file for this processor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -20,8 +18,7 @@ from ..._compiler.emitter import BYTES, I64, LlvmEmitter
 from ..._compiler.frontend import Typed
 from ..._core.errors import CompileError
 from ..._core.types import Type
-from ..._ir.emitter import Value
-from ..._ir.kernel import Kernel
+from ..._ir import Kernel, Value
 from ..._ir.raw import RawCode
 from .members import HEADER_BYTES, Members
 from .patterns import pattern_of

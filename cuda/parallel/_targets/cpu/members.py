@@ -1,7 +1,5 @@
 """What a loop finds in its `k`."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Iterator
 from functools import cache
@@ -16,8 +14,7 @@ from ..._compiler.emitter import BYTES, I8, I64, LlvmEmitter
 from ..._compiler.numba_types import to_numba
 from ..._core import types
 from ..._core.types import Type
-from ..._ir.emitter import Value, staged
-from ..._ir.kernel import SIGNATURES, Sizes
+from ..._ir import SIGNATURES, Sizes, Value, staged
 from .patterns import slot_bytes
 
 HEADER_BYTES = ctypes.sizeof(_bindings.CallHeader)  # both targets take the same packed call

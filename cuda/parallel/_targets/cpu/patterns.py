@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._core import modes, types
-from ..._ir.kernel import Kernel, Sizes
+from ..._ir import Kernel, Sizes
 from .loops import folds, items, ranges, reduce, running, scan, sort
 from .threads import Stage
 

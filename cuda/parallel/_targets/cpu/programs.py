@@ -6,7 +6,7 @@ from typing import Any
 
 from ... import _bindings
 from ..._core.errors import CompileError
-from ..._ir.kernel import Kernel
+from ..._ir import Kernel
 from .. import disk_cache
 from ..target import Program, keep_sources
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from ..._core.extents import Trace
-from ..._ir.kernel import Kernel, Pipeline, Step
+from ..._ir import Kernel, Pipeline, Step
 from ..prepared import Prepared
 from ..target import Program, Target
 from . import devices, patterns, programs

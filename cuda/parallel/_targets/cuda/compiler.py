@@ -1,7 +1,5 @@
 """All contact with numba-cuda. A kernel's functions become LTO-IR, for the C library to link."""
 
-from __future__ import annotations
-
 import cmath
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,8 +19,7 @@ from ..._compiler.frontend import Typed
 from ..._compiler.numba_types import Unsupported
 from ..._core.errors import CompileError, missing_gpu_dependency
 from ..._core.types import INT64, Type
-from ..._ir.emitter import Value
-from ..._ir.kernel import SIGNATURES, Kernel
+from ..._ir import SIGNATURES, Kernel, Value
 from ..._ir.raw import RawCode
 from . import patterns, raw
 

@@ -7,7 +7,7 @@ from typing import Any
 from ..._bindings import check, get_bindings, query_int
 from ..._core.extents import Trace, apply
 from ..._core.options import stream_handle
-from ..._ir.kernel import Pipeline, Step
+from ..._ir import Pipeline, Step
 from .. import faults
 from ..prepared import HEADER, Direct, Prepared, Sized, Values
 from ..target import Program, Target

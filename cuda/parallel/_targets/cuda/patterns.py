@@ -2,8 +2,7 @@
 
 from ..._core import modes, types
 from ..._core.errors import Messages
-from ..._ir.kernel import BAD_OFFSETS, Kernel, Step
-from ..._ir.nodes import Node
+from ..._ir import BAD_OFFSETS, Kernel, Node, Step
 from ..._ir.storage import Array
 
 MOST_MERGED = 2**20  # a longer row fills a GPU by itself, and its radix sort takes fewer passes

@@ -18,7 +18,7 @@ from ..._bindings import Bytes, check, get_bindings
 from ..._core import types
 from ..._core.errors import CompileError, CudaError, Release, mismatched_compilers, missing_gpu_dependency
 from ..._core.modes import NO_COMBINE
-from ..._ir.kernel import Kernel, Port
+from ..._ir import Kernel, Port
 from .. import disk_cache
 from ..target import Program, keep_sources
 from . import patterns

@@ -1,16 +1,11 @@
 """argmin and argmax: a reduction over each item paired with its index."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core import types
 from ..._core.options import flag
-from ..._ir.emitter import Emitter, Value
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._ir import Emitter, Value
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import Groups
 from .reduce import Reduction, reduction_parts
 
@@ -102,20 +97,5 @@ def argmax(
     """
 
 
-argmin_into = planner(
-    "argmin",
-    """
-    >>> x, out = np.array([8, 3, 5]), np.empty(1, int)
-    >>> plan = par.argmin_into(x, out)
-    >>> _ = plan(np.empty(plan(None, x, out, 3), np.uint8), x, out, 3)
-    >>> out
-    array([1])
-    """,
-)
-argmax_into = planner(
-    "argmax",
-    """
-    >>> par.argmax_into(np.empty(0), np.empty(0, int))
-    <plan argmax(d_in: float64, d_out: int64)>
-    """,
-)
+argmin_into = planner("argmin", ("np.array([7, 7, 2]), np.zeros(1, int)", "", "[2]"))
+argmax_into = planner("argmax", ("np.array([7, 7, 2]), np.zeros(1, int)", "", "[0]"))

@@ -1,13 +1,11 @@
 """With CUDA_PARALLEL_DEBUG=1, an operator is tested on a sample of the items."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
 from ..._core import types
-from ..._ir.emitter import Emitter, Value
+from ..._ir import Emitter, Value
 
 SAMPLES = 1024
 

@@ -1,7 +1,5 @@
 """What reductions and scans share: an associative operator, its accumulator, and its initial value."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -12,14 +10,10 @@ from ..._core.builtins import BUILTINS, Builtin
 from ..._core.options import flag
 from ..._core.shapes import Shape
 from ..._core.types import Type
-from ..._ir.emitter import Emitter, Value, staged
-from ..._ir.kernel import Kernel
+from ..._ir import Emitter, Fixed, Kernel, Node, Number, Value, Walk, staged
 from ..._ir.lazy import Gather, Map, StoreMap
-from ..._ir.nodes import Fixed, Node, Number
 from ..._ir.storage import Array, arrays_in
-from ..._ir.views import Walk
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call, check_sequence
+from ..._runtime import Arguments, Call, check_sequence
 from .._groups import Cuts
 from .._sorts.ordering import METHODS
 from . import debug, products

@@ -3,8 +3,6 @@
 A wide value is `(mantissas, exponents)`, both shaped as the plain value is. Integer fields keep an exponent of 0.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from ..._core import types
 from ..._core.types import FLOAT32, FLOAT64, INT32, Type
-from ..._ir.emitter import Emitter, Value, staged
+from ..._ir import Emitter, Value, staged
 
 UNITS = {FLOAT32: 2.0**64, FLOAT64: 2.0**512}  # the base of the exponent; a mantissa lies within its square root of 1
 MOST_EXPONENT = 2**30 - 1  # it takes half a billion items of the greatest size to get there

@@ -1,17 +1,10 @@
 """Reduce: the initial value and the items, combined from left to right."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core.options import flag
-from ..._ir.emitter import Emitter, Value
-from ..._ir.nodes import Node
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._ir import Emitter, Node, Value, Walk
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._effects import made_once
 from .._groups import Cuts, Groups
 from .fold import Fold, Folding
@@ -47,7 +40,7 @@ def reduction_parts(call: Call, groups: Groups, source: Node, out: Node, results
 
 def _set_up(call: Call, given: Arguments) -> None:
     fold, init = Fold(call, given, given.out), given.init
-    groups = Groups(call, given.x, given, keeps_order=not fold.commutes or bool(given.offsets), results=given.out)
+    groups = Groups(call, given.x, given, keeps_order=not fold.commutes, results=given.out)
     if not (groups.length or groups.bounds or init or (fold.builtin and not fold.builtin.identity_is_extreme)):
         where = "" if given.axis is None else " along the axis"
         raise ValueError(f"{given.x.name} is empty{where}, and the operator has no identity: give an initial value")
@@ -55,9 +48,8 @@ def _set_up(call: Call, given: Arguments) -> None:
     out = fold.output(given.out, results.shape)
     source = made_once(call, fold.source, groups.shape, groups.count) if groups.is_pair else fold.source
     parts = reduction_parts(call, groups, source, out, results)
-    parts |= fold.parts(
-        groups.count, groups.of_groups() if init and len(init.shape or ()) < len(results.shape) else results
-    )
+    lacks_kept_axes = init and len(init.shape or ()) < len(results.shape)
+    parts |= fold.parts(groups.count, groups.of_groups() if lacks_kept_axes else results)
     call.launch(Reduction(**parts, mode=fold.mode | groups.mode), groups.sizes)
 
 
@@ -83,10 +75,9 @@ def reduce(
     """Combines `init` and the items of `x` from left to right with `op`, which must be associative.
 
     It does so for all items, along `axis`, or for each segment that `offsets` cut from `axis` or else the first axis.
-    The result is an array of `x`'s
-    library, or a tuple of them for tuple items. Its type is `dtype`, or else the common type of the items, `init` and
-    `out`, raised to what `op` returns. `map` is applied to each item and `finish` to each result. NumPy calls this
-    `ufunc.reduce` and `reduceat`, and CUB `DeviceReduce` and `DeviceSegmentedReduce`.
+    The result is an array of `x`'s library, or a tuple of them for tuple items. Its type is `dtype`, or else the common
+    type of the items, `init` and `out`, raised to what `op` returns. `map` is applied to each item and `finish` to each
+    result. NumPy calls this `ufunc.reduce` and `reduceat`, and CUB `DeviceReduce` and `DeviceSegmentedReduce`.
 
     >>> par.reduce(np.array([8, 3, 5]), lambda a, b: a if a < b else b)
     array(3)
@@ -95,14 +86,4 @@ def reduce(
     """
 
 
-reduce_into = planner(
-    "reduce",
-    """
-    >>> x, out, init = np.array([8, 3, 5], np.int32), np.empty(1, np.int32), np.array([42], np.int32)
-    >>> plan = par.reduce_into(x, out, lambda a, b: a if a < b else b, init)
-    >>> temp = np.empty(plan(None, x, out, len(x), init), np.uint8)
-    >>> _ = plan(temp, x, out, len(x), init)
-    >>> out
-    array([3], dtype=int32)
-    """,
-)
+reduce_into = planner("reduce", ("np.array([7, 7, 2]), np.zeros(1, int)", ", min", "[2]"))

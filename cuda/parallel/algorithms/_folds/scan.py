@@ -1,7 +1,5 @@
 """Scans: the running results of an associative operator."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from typing import Any
@@ -11,13 +9,9 @@ import numpy as np
 from ..._core import modes
 from ..._core.builtins import BUILTINS
 from ..._core.options import flag
-from ..._ir.emitter import Emitter, Value
+from ..._ir import Emitter, Node, Value, check_fits
 from ..._ir.lazy import Position, StoreMap
-from ..._ir.nodes import Node, check_fits
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._effects import made_once
 from .._groups import Groups
 from .fold import Fold, Folding
@@ -61,18 +55,16 @@ class Scan(Folding):
     def initial(self, g: Emitter, index: Value) -> Value:
         if not self.init_by_group:
             return self.start(g, g.integer(0)) if self.mode & modes.HAS_INIT else g.zero(self.value)
-        cuts = self.cuts
-        group, row = index // (cuts.length(g) * cuts.inner(g)), cuts.row_of(g, index) if self.has_lines else index
+        cuts, inner = self.cuts, self.cuts.inner(g)
+        if self.has_segments and not self.has_lines:
+            return self.start(g, self._segment_of(g, index))
+        group = index // (cuts.length(g) * inner)
         if self.has_segments:
-            segment = g.bisect(g.integer(0), cuts.groups(g) - 1, lambda i: self.offset(g, i + 1) > row)
-            group = group * cuts.groups(g) + segment if self.has_lines else segment
-        return self.start(
-            g, group * cuts.inner(g) + index % cuts.inner(g) if self.has_lines or not cuts.bounds else group
-        )
+            group = group * cuts.groups(g) + self._segment_of(g, cuts.row_of(g, index))
+        return self.start(g, group * inner + index % inner)
 
-
-def _is_plain(out: Node) -> bool:
-    return not any(isinstance(part, StoreMap) for part in out.tree())
+    def _segment_of(self, g: Emitter, row: Value) -> Value:
+        return g.bisect(g.integer(0), self.cuts.groups(g) - 1, lambda segment: self.offset(g, segment + 1) > row)
 
 
 def _varies(init: Node) -> bool:
@@ -91,7 +83,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     x, init, reverse = given.x, given.init, flag("reverse", given.reverse)
     fold, groups = Fold(call, given, given.out), Groups(call, x, given, one_axis=True)
     shape, count, sizes = groups.shape, groups.count, groups.sizes
-    mode, is_flat = scan_mode(fold, given.exclusive) | groups.mode, groups.along is None
+    mode, is_flat = scan_mode(fold, given.exclusive), groups.along is None
     out = fold.output(given.out, (count,) if is_flat else shape)
     source, is_packed = made_once(call, fold.source, shape, count), groups.pack()
 
@@ -108,7 +100,7 @@ def _set_up(call: Call, given: Arguments) -> None:
         mode, target = mode | modes.BY_OFFSETS, out.children[0] if given.finish else out
         with suppress(TypeError):
             check_fits(target, x.type)
-            if _is_plain(target) and not x.has_effects:
+            if not (x.has_effects or any(isinstance(part, StoreMap) for part in target.tree())):
                 parts["unchanged"] = call.port(x, walk, False).node, call.port(target, into, False).node
     if groups.has_lines or sizes.inner > 1:
         parts["pattern"] = "column_scan"
@@ -176,20 +168,5 @@ def exclusive_scan(
     """
 
 
-inclusive_scan_into = planner(
-    "inclusive_scan",
-    """
-    >>> x = np.array([3, 1, 4])
-    >>> plan = par.inclusive_scan_into(x, x, np.add, None)
-    >>> _ = plan(np.empty(plan(None, x, x, 3, None), np.uint8), x, x, 3, None)
-    >>> x
-    array([3, 4, 8])
-    """,
-)
-exclusive_scan_into = planner(
-    "exclusive_scan",
-    """
-    >>> par.exclusive_scan_into(np.empty(0), np.empty(0), np.add, 0.0)
-    <plan exclusive_scan(h_init: Python float, d_in: float64, d_out: float64)>
-    """,
-)
+inclusive_scan_into = planner("inclusive_scan", ("np.array([7, 7, 2]), np.zeros(3, int)", ", np.add", "[ 7 14 16]"))
+exclusive_scan_into = planner("exclusive_scan", ("np.array([7, 7, 2]), np.zeros(3, int)", ", np.add", "[ 0  7 14]"))

@@ -2,5 +2,3 @@
 
 from .cuts import Cuts
 from .groups import LAST, Groups, check_paired, memory_order
-
-__all__ = ["LAST", "Cuts", "Groups", "check_paired", "memory_order"]

@@ -1,13 +1,9 @@
 """Groups as a kernel's functions see them."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from ..._core import types
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import key_of
-from ..._ir.nodes import Node
+from ..._ir import Emitter, Node, Value, key_of
 
 
 def position(g: Emitter, offsets: Node, index: Value) -> Value:

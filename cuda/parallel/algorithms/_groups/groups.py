@@ -1,19 +1,14 @@
 """How `axis=` and `offsets=` divide the items, and the order in which a kernel visits them."""
 
-from __future__ import annotations
-
 import math
 
 from ..._core import modes, shapes, types
 from ..._core.options import flag, integer, some_axes
 from ..._core.shapes import Shape
-from ..._ir.kernel import Sizes
+from ..._ir import Group, Node, Sizes, Walk
 from ..._ir.lazy import Position
-from ..._ir.nodes import Group, Node
 from ..._ir.storage import arrays_in
-from ..._ir.views import Walk
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call, check_sequence
+from ..._runtime import Arguments, Call, check_sequence
 from .cuts import Cuts
 from .packing import pack
 
@@ -55,23 +50,22 @@ class Groups:
         if offsets and (isinstance(axis, _Default) or (axis is None and not by_line)):
             axis = 0
         self.shape, self.count = shape, count = call.items(source, given.num_items, axis)
-        is_one_axis = by_line or offsets or one_axis
-        axes = () if axis is None else some_axes(integer("axis", axis) if is_one_axis else axis, len(shape) or by_line)
-        # A plan's scratch must do for any shape, so it keeps to one kind of kernel.
-        is_flat = (
-            len(shape) <= 1 if by_line or offsets else len(axes) == len(shape) and not (call.planned or is_one_axis)
-        )
-        self.along = None if axis is None or is_flat else axes
+        if axis is None:
+            self.along = None  # one line of all the items
+        elif one_axis or by_line or offsets:
+            axes = some_axes(integer("axis", axis), len(shape) or int(by_line))
+            self.along = axes if len(shape) > 1 else None
+        else:
+            axes = some_axes(axis, len(shape))
+            self.along = axes if len(axes) < len(shape) or call.planned else None  # a plan's scratch serves any shape
+        message = f"num_items is {count}, but along an axis all {math.prod(shape)} items take part"
+        call.expect(self.along is None or count == math.prod(shape), message)
         if given.num_segments is not None and not offsets:
             raise ValueError("num_segments needs offsets")
-        if axis is not None and not (is_flat and (by_line or offsets)):
-            message = f"num_items is {count}, but along an axis all {math.prod(shape)} items take part"
-            call.expect(count == math.prod(shape), message)
-
         self.absolute = flag("absolute", given.absolute)
-        if self.absolute and not offsets and axis is not None and not (is_flat and by_line):
+        if self.absolute and self.along and not offsets:
             raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")
-        self._arrange(source, keeps_order, by_line)
+        self._arrange(source, keeps_order or bool(offsets), by_line)
         self.bounds: tuple[Node, ...] = ()
         self.num_segments = self._read_offsets(offsets, given.num_segments, results) if offsets else 0
         self._packed: tuple[Node, ...] = ()
@@ -107,10 +101,11 @@ class Groups:
         if count is None:
             count = most if found else next(iter(((results and results.shape) or ())[self.cut_axis :]), None)
         expect(count is not None, "the offsets are endless, so num_segments is needed")
-        count = integer("num_segments", 1 if count is None else count)
-        expect(
-            0 <= count <= (2**60 if most is None else most), f"num_segments is {count}, but the offsets describe {most}"
+        count, message = (
+            integer("num_segments", count or 0),
+            f"num_segments is {count}, but the offsets describe {most}",
         )
+        expect(0 <= count <= (2**60 if most is None else most), message)
         return max(count, 0)
 
     @property
@@ -140,9 +135,7 @@ class Groups:
             return Sizes(self.count, self.num_segments, self.inner, self.outer)
         if self.bounds:
             return Sizes(self.count, self.num_segments if self.lines else 0)
-        return (
-            Sizes(self.count) if self.along is None else Sizes(self.count, self.lines, self.inner if self.count else 1)
-        )
+        return Sizes(self.count, self.lines, 0 if self.along is None else self.inner if self.count else 1)
 
     def resized(self, *extents: int) -> Walk:
         """For results that have these axes in place of each one that is grouped, in the kernel's order."""

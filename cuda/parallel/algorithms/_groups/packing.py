@@ -3,20 +3,14 @@
 `owners` is its inverse. It is never cleared, since an entry counts only if the permutation agrees with it.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from ..._core import types
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import BAD_OFFSETS, Kernel, Sizes
+from ..._ir import BAD_OFFSETS, Emitter, Fixed, Kernel, Node, Sizes, Value, View, Walk, zipped
 from ..._ir.lazy import Position
-from ..._ir.nodes import Fixed, Node, zipped
-from ..._ir.views import View, Walk
-from ..._runtime.algorithm import run
-from ..._runtime.call import Call
+from ..._runtime import Call, run
 from .cuts import Cuts, position
 
 OVERLAP = "the ranges overlap, but here each item has one result"

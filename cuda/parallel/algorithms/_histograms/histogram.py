@@ -1,7 +1,5 @@
 """histogram: NumPy's counts, to the last item at every edge."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -13,14 +11,8 @@ from ..._arguments.values import no_values
 from ..._core import modes, promotion, types
 from ..._core.options import integer
 from ..._core.types import INT32, Scalar
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Kernel, Sizes
-from ..._ir.nodes import Node
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import Plan
+from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk
+from ..._runtime import Arguments, Call, Plan, algorithm
 from ..._targets import target_of
 from ..._targets.faults import synchronize
 from ..._targets.shapes import ArraySpec

@@ -1,7 +1,5 @@
 """Algorithms over runs of neighbouring keys that are equal."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
@@ -12,16 +10,10 @@ import numpy as np
 from ..._core import modes, types
 from ..._core.options import flag
 from ..._core.types import Type
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Kernel, Sizes
+from ..._ir import Emitter, Fixed, Group, Kernel, Node, Sizes, Value, Walk, zipped
 from ..._ir.lazy import Position
-from ..._ir.nodes import Fixed, Group, Node, zipped
 from ..._ir.storage import Array, arrays_in
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._effects import made_once
 from .._folds.fold import Fold
 from .._folds.scan import Scan, scan_mode
@@ -235,45 +227,23 @@ def run_length_encode(
 
 
 scan_by_key_into = planner(
-    "scan_by_key",
-    """
-    >>> par.scan_by_key_into(np.empty(0, int), np.empty(0), np.empty(0), np.add)
-    <plan scan_by_key(d_keys: int64, d_in: float64, d_out: float64)>
-    """,
+    "scan_by_key", ("np.array([7, 7, 2]), np.arange(3), np.zeros(3, int)", ", np.add", "[0 1 2]")
 )
 reduce_by_key_into = planner(
     "reduce_by_key",
-    """
-    >>> arrays = np.array([7, 7, 2]), np.array([1, 2, 3]), np.zeros(3, int), np.zeros(3, int), np.zeros(1, int)
-    >>> plan = par.reduce_by_key_into(*arrays, np.add)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[2:]
-    (array([7, 2, 0]), array([3, 3, 0]), array([2]))
-    """,
+    ("np.array([7, 7, 2]), np.arange(3), *np.zeros((2, 3), int), np.zeros(1, int)", ", np.add", "[7 2 0] [1 2 0] [2]"),
     outputs="d_keys_out, d_out",
     counted=True,
 )
 unique_by_key_into = planner(
     "unique_by_key",
-    """
-    >>> arrays = np.array([7, 7, 2]), np.array([1, 2, 3]), np.zeros(3, int), np.zeros(3, int), np.zeros(1, int)
-    >>> plan = par.unique_by_key_into(*arrays)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[2:]
-    (array([7, 2, 0]), array([1, 3, 0]), array([2]))
-    """,
+    ("np.array([7, 7, 2]), np.arange(3), *np.zeros((2, 3), int), np.zeros(1, int)", "", "[7 2 0] [0 2 0] [2]"),
     outputs="d_keys_out, d_out",
     counted=True,
 )
 run_length_encode_into = planner(
     "run_length_encode",
-    """
-    >>> arrays = np.array([7, 7, 2]), np.zeros(3, int), np.zeros(3, int), np.zeros(1, int)
-    >>> plan = par.run_length_encode_into(*arrays)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[1:]
-    (array([7, 2, 0]), array([2, 1, 0]), array([2]))
-    """,
+    ("np.array([7, 7, 2]), *np.zeros((2, 3), int), np.zeros(1, int)", "", "[7 2 0] [2 1 0] [2]"),
     outputs="d_values, d_counts",
     counted=True,
 )

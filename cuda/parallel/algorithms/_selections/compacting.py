@@ -1,10 +1,8 @@
 """What the algorithms share whose results are as long as the data decide."""
 
-from ..._ir.nodes import Group, Node
+from ..._ir import Group, Node, Walk
 from ..._ir.storage import Array
-from ..._ir.views import Walk
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
+from ..._runtime import Arguments, Call
 
 
 def bind_output(call: Call, out: Node, count: int) -> Node:

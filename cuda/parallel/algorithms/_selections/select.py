@@ -1,21 +1,13 @@
 """select and partition: the items that pass predicates, in their order."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core import types
 from ..._core.options import flag
 from ..._core.types import Type
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Kernel, Sizes
+from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk
 from ..._ir.lazy import Wrapper
-from ..._ir.nodes import Node
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import Plan, planner, split_num_items
+from ..._runtime import Arguments, Call, Plan, algorithm, planner, split_num_items
 from .._effects import made_once
 from . import compacting
 
@@ -124,13 +116,7 @@ def partition(
 
 select_into = planner(
     "select",
-    """
-    >>> x, out, count = np.array([3, -1, 4]), np.zeros(3, int), np.empty(1, int)
-    >>> plan = par.select_into(x, out, count, lambda x: x > 0)
-    >>> _ = plan(np.empty(plan(None, x, out, count, 3), np.uint8), x, out, count, 3)
-    >>> out[: count[0]]
-    array([3, 4])
-    """,
+    ("np.array([7, 7, 2]), np.zeros(3, int), np.zeros(1, int)", ", lambda x: x > 2", "[7 7 0] [2]"),
     counted=True,
 )
 

@@ -1,7 +1,5 @@
 """unique: a pipeline of a sort, a pass over its runs, and a scan."""
 
-from __future__ import annotations
-
 import functools
 import math
 import operator
@@ -11,14 +9,9 @@ import numpy as np
 
 from ..._core import types
 from ..._core.options import flag
-from ..._ir.emitter import Emitter, Value, staged
+from ..._ir import Emitter, Fixed, Node, Value, Walk, staged, zipped
 from ..._ir.lazy import Discard, Flat, Gather, Map, Position, StarMap
-from ..._ir.nodes import Fixed, Node, zipped
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm, run
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._runtime import Arguments, Call, algorithm, planner, run
 from . import compacting
 
 
@@ -95,13 +88,5 @@ def unique(
 
 
 unique_into = planner(
-    "unique",
-    """
-    >>> x, out, count = np.array([7, 2, 7]), np.zeros(3, int), np.empty(1, int)
-    >>> plan = par.unique_into(x, out, count)
-    >>> _ = plan(np.empty(plan(None, x, out, count), np.uint8), x, out, count)
-    >>> out[: count[0]]
-    array([2, 7])
-    """,
-    counted=True,
+    "unique", ("np.array([7, 7, 2]), np.zeros(3, int), np.zeros(1, int)", "", "[2 7 0] [2]"), counted=True
 )

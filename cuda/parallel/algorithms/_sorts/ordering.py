@@ -1,10 +1,8 @@
 """The order of a sort as unsigned numbers: equal keys get equal ranks, and NaN the largest."""
 
-from __future__ import annotations
-
 from ..._core import types
 from ..._core.types import SCALARS, UINT64, Scalar, Type
-from ..._ir.emitter import Emitter, Value
+from ..._ir import Emitter, Value
 
 MOST_KEY_BYTES, MOST_ITEM_BYTES = 32, 128
 METHODS = "__lt__", "__gt__"  # by which a named tuple would have an order of its own

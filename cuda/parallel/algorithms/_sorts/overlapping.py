@@ -4,16 +4,11 @@ A tree holds the best item of each block, and so finds that of any stretch. A ra
 heap of such stretches gives the next. So a result costs a logarithm, however much the ranges overlap.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core import modes, types
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Sizes
+from ..._ir import Emitter, Node, Sizes, Value, Walk
 from ..._ir.lazy import Position
-from ..._ir.nodes import Node
-from ..._ir.views import Walk
 from . import ordering
 from .sorting import Order, Sorting
 

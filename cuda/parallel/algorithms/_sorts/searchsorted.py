@@ -1,21 +1,13 @@
 """searchsorted: a transform whose function is a binary search."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
 from ..._core import promotion, types
 from ..._core.shapes import Shape
 from ..._core.types import Type
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import BAD_OFFSETS, Sizes
-from ..._ir.nodes import Node
-from ..._ir.views import Walk
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._ir import BAD_OFFSETS, Emitter, Node, Sizes, Value, Walk
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import LAST, Cuts, Groups
 from .._transform import Transform
 from . import ordering
@@ -151,12 +143,5 @@ def searchsorted(
 
 
 searchsorted_into = planner(
-    "searchsorted",
-    """
-    >>> arrays = np.array([1, 3, 7]), np.array([3, 8]), np.empty(2, int)
-    >>> plan = par.searchsorted_into(*arrays)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[2]
-    array([1, 3])
-    """,
+    "searchsorted", ("np.array([1, 3, 7]), np.array([7, 7, 2]), np.zeros(3, int)", "", "[2 2 1]")
 )

@@ -1,18 +1,12 @@
 """Stable sorts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 
 from ..._core import shapes, types
-from ..._ir.emitter import Emitter, Value
-from ..._ir.nodes import zipped
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._ir import Emitter, Value, zipped
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import LAST, check_paired
 from .sorting import Order, Sorting
 
@@ -142,31 +136,10 @@ def argsort(
     """
 
 
-sort_into = planner(
-    "sort",
-    """
-    >>> x = np.array([3, 1, 2])
-    >>> plan = par.sort_into(x, x, descending=True)
-    >>> _ = plan(np.empty(plan(None, x, x, 3), np.uint8), x, x, 3)
-    >>> x
-    array([3, 2, 1])
-    """,
-)
-argsort_into = planner(
-    "argsort",
-    """
-    >>> par.argsort_into(np.empty(0), np.empty(0, np.int32))
-    <plan argsort(d_in: float64, d_out: int32)>
-    """,
-)
+sort_into = planner("sort", ("np.array([7, 7, 2]), np.zeros(3, int)", "", "[2 7 7]"))
+argsort_into = planner("argsort", ("np.array([7, 7, 2]), np.zeros(3, int)", "", "[2 0 1]"))
 sort_by_key_into = planner(
     "sort_by_key",
-    """
-    >>> arrays = np.array([2, 0, 1]), np.array([5, 6, 7]), np.zeros(3, int), np.zeros(3, int)
-    >>> plan = par.sort_by_key_into(*arrays)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[3]
-    array([6, 7, 5])
-    """,
+    ("np.array([7, 7, 2]), np.arange(3), *np.zeros((2, 3), int)", "", "[2 7 7] [2 0 1]"),
     outputs="d_keys_out, d_out",
 )

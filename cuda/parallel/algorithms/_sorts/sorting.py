@@ -1,17 +1,11 @@
 """The kernel behind the sorts and top_k: items in order within their groups, each with what it carries along."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core import modes, types
 from ..._core.options import flag
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Kernel, Sizes
-from ..._ir.nodes import Node, zipped
-from ..._ir.views import Walk
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
+from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk, zipped
+from ..._runtime import Arguments, Call
 from .._groups import Cuts, Groups
 from . import ordering
 

@@ -1,18 +1,11 @@
 """top_k: the first k items of a stable sort, found without sorting the rest."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..._core import modes
 from ..._core.options import integer
-from ..._ir.emitter import Emitter, Value
-from ..._ir.kernel import Sizes
-from ..._ir.nodes import Node
-from ..._runtime.algorithm import algorithm
-from ..._runtime.arguments import Arguments
-from ..._runtime.call import Call
-from ..._runtime.plan import planner
+from ..._ir import Emitter, Node, Sizes, Value
+from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import LAST
 from .overlapping import choose_again
 from .sorting import Order, Sorting
@@ -86,12 +79,6 @@ def top_k(
 
 top_k_into = planner(
     "top_k",
-    """
-    >>> arrays = np.array([5, 9, 1]), np.empty(2, int), np.empty(2, int)
-    >>> plan = par.top_k_into(*arrays, 2, largest=False)
-    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
-    >>> arrays[1:]
-    (array([1, 5]), array([2, 0]))
-    """,
+    ("np.array([7, 7, 2]), np.zeros(2, int), np.zeros(2, int)", ", 2", "[7 7] [0 1]"),
     outputs="d_values, d_indices",
 )

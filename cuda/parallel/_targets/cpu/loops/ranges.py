@@ -6,7 +6,7 @@ item outside the ranges is read. Slot 0 says whether any range is long.
 
 from typing import Any
 
-from ...._ir.kernel import BAD_OFFSETS
+from ...._ir import BAD_OFFSETS
 from .folds import fold_any
 from .reduce import count_strips, strip_of
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...._ir.kernel import BAD_OFFSETS
+from ...._ir import BAD_OFFSETS
 from .folds import BLOCK, fold_any, pair_up
 
 CHUNK, MOST_CHUNKS = 1 << 15, 1024

@@ -5,7 +5,7 @@ With one chunk only the last stage runs.
 
 from typing import Any
 
-from ...._ir.kernel import BAD_OFFSETS
+from ...._ir import BAD_OFFSETS
 from .folds import fold_any
 from .reduce import chunk_start, count_chunks, strip_of
 from .running import carry, total_before

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from .._arguments.libraries import is_in_torch_compile  # noqa: F401
 from .._core.extents import Trace, compiled
-from .._ir.nodes import Description
+from .._ir import Description
 from .._ir.storage import SCRATCH, Array
 from .._targets import target_of
 from .._targets.prepared import Prepared
