@@ -115,6 +115,18 @@ def segments():
         compare("CPU: segmented sum, about 2^26 float32", name, contenders, contenders["NumPy"](), timer=host_time)
 
 
+def rows():
+    for width in (3, 128):
+        offsets = np.cumsum(np.append(0, np.maximum(segment_lengths("Poisson, mean 5", N // width), 1)))
+        x = rng.random((offsets[-1], width), np.float32)
+        contenders = {
+            OURS: functools.partial(par.reduce, x, np.add, offsets=offsets),
+            "NumPy": functools.partial(np.add.reduceat, x, offsets[:-1]),
+        }
+        case = f"rows of {width}; Poisson, mean 5"
+        compare("CPU: segmented sum, about 2^26 float32", case, contenders, contenders["NumPy"](), timer=host_time)
+
+
 def scans():
     group, x = "CPU: scan and select, 2^26 float32", rng.random(N, np.float32)
     signed = np.float32(rng.integers(-1, 2, N))  # so that NumPy's serial float32 sum is exact too
@@ -125,4 +137,4 @@ def scans():
         compare(group, f"select {share:.0%}", contenders, x[x < share], timer=host_time)
 
 
-SUITES = [reductions, lengths, fused, segments, scans]
+SUITES = [reductions, lengths, fused, segments, rows, scans]

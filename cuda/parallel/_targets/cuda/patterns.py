@@ -2,7 +2,7 @@
 
 from ..._core import modes, types
 from ..._core.errors import Messages
-from ..._ir import BAD_OFFSETS, Kernel, Node, Step
+from ..._ir import BAD_OFFSETS, Group, Kernel, Node, Step
 from ..._ir.storage import Array
 
 MOST_MERGED = 2**20  # a longer row fills a GPU by itself, and its radix sort takes fewer passes
@@ -48,7 +48,7 @@ def _is_direct(kernel: Kernel) -> bool:
             return False
         return node.leaf is not None and node.layout == stored.size == node.align >= 4 and not stored.swapped
 
-    if not (kernel.in_place and kernel.output) or kernel.key_bytes % 2:
+    if not (kernel.output and isinstance(kernel.output.node, Group)) or kernel.key_bytes % 2:
         return False
     pairs = zip(kernel.input.node.children, kernel.output.node.children, strict=True)
     return all(is_plain(a) and is_plain(b) and a.declared == b.declared for a, b in pairs)

@@ -93,7 +93,8 @@ class Groups:
             check_sequence(part)
             if part.type.kind not in "iu":
                 raise TypeError(f"{part.name} is {part.type}: expected integers")
-        found, expect = shapes.distinct(part.shape for part in self.bounds), self.call.expect
+        expect = self.call.expect
+        found = shapes.distinct(self.call.items(part)[0] for part in self.bounds if part.shape is not None)
         expected = "two sequences of one length" if is_pair else "one axis, with one position more than segments"
         is_sound = len(found) <= 1 and all(len(shape) == 1 and (is_pair or shape[0] > 0) for shape in found)
         expect(is_sound, f"offsets has shape {' and '.join(map(str, found))}: expected {expected}")

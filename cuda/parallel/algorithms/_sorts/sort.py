@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._core import shapes, types
 from ..._ir import Emitter, Value, zipped
+from ..._ir.storage import arrays_in
 from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import LAST, check_paired
 from .sorting import Order, Sorting
@@ -36,7 +37,8 @@ def _set_up_sort(call: Call, given: Arguments) -> None:
     call.expect(len(found) <= 1, f"the outputs differ in shape: {', '.join(map(str, found))}")
     parts = order.parts() | {"kept": types.strong(given.x.type) if given.keys else None}
     into = order.into(next((output for output in outputs if output.shape is not None), outputs[0]), walk)
-    call.launch(Sort(**parts, output=call.port(zipped(*outputs), into, order.moved), in_place=True), order.sizes)
+    in_place = not given.keys or any(array.is_given for array in arrays_in(zipped(*outputs)))  # pairs pay for it
+    call.launch(Sort(**parts, output=call.port(zipped(*outputs), into, order.moved), in_place=in_place), order.sizes)
 
 
 def _set_up_argsort(call: Call, given: Arguments) -> None:

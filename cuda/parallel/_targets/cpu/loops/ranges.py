@@ -10,7 +10,7 @@ from ...._ir import BAD_OFFSETS
 from .folds import fold_any
 from .reduce import count_strips, strip_of
 
-LEAF, MOST_LEAVES = 512, 1 << 22
+LEAF, MOST_LEAVES = 1024, 1 << 22
 CLEAR, SHORT_RANGES, LEAVES, INNER_NODES, LONG_RANGES = range(5)
 
 
@@ -78,35 +78,39 @@ def _grow(k: Any, stage: int, task: int, lines: int, length: int) -> None:
             k.save(node * lines + x, k.combine(k.saved(2 * node * lines + x), k.saved((2 * node + 1) * lines + x)))
 
 
+def _long_range(k: Any, stage: int, begin: int, end: int, strip: int, result: int, lines: int) -> None:
+    length = k.num_items // lines
+    leaves, leaf, (outer, column, width) = count_leaves(length), _leaf(length), strip_of(k, strip)
+    low, high = begin // leaf + 1, (end - 1) // leaf  # both ends keep at least one row
+    if stage == SHORT_RANGES:
+        _mark(k, leaves + low, leaves + high)
+        return
+    front, back = k.buffer(k.pending_columns), k.buffer(k.pending_columns)
+    for side in range(2):
+        first, last = (high * leaf, end) if side else (begin, low * leaf)
+        k.fold_strip(k, back if side else front, outer * length + first, last - first, column, width)
+    for x in range(width):
+        middle = _join_nodes(k, leaves + low, leaves + high, lines, outer * max(k.inner, 1) + column + x)
+        k.finish(result + x, 1, k.combine(k.combine(k.get(front, x), middle), k.get(back, x)))
+
+
 def _each_range(k: Any, stage: int, task: int, lines: int, length: int) -> None:
-    leaves, leaf, inner, shares = count_leaves(length), _leaf(length), max(k.inner, 1), count_shares(k.num_groups)
+    inner, shares, totals = max(k.inner, 1), count_shares(k.num_groups), k.buffer(k.pending_columns)
     share, strip = divmod(task, count_strips(lines, inner, k.columns))
     outer, column, width = strip_of(k, strip)
-    top, totals, held = outer * length, k.buffer(k.pending_columns), k.buffer(k.columns)
-    width = min(width, k.columns)  # which tells the compiler when there is only one
+    width = width if k.columns > 1 else 1  # as a constant
+    most_short = 2 * _leaf(length) + 1 if count_leaves(length) else length
     for group in range(k.num_groups * share // shares, k.num_groups * (share + 1) // shares):
         begin, end, result = k.offset(group), k.end(group), (outer * k.num_groups + group) * inner + column
         if not 0 <= begin <= end <= length:
             raise ValueError(BAD_OFFSETS)
-        if not leaves or end - begin < 2 * leaf + 2:
-            if stage == SHORT_RANGES and begin < end:
-                k.fold_strip(k, totals, top + begin, end - begin, column, width)
-            for x in range(width if stage == SHORT_RANGES else 0):
-                k.finish(result + x, end - begin, k.get(totals, x) if begin < end else k.nothing())
-            continue
-        low, high = begin // leaf + 1, (end - 1) // leaf  # both ends keep at least one row
-        if stage == SHORT_RANGES:
-            _mark(k, leaves + low, leaves + high)
-            continue
-        for side in range(2):
-            first, last = (high * leaf, end) if side else (begin, low * leaf)
-            k.fold_strip(k, totals, top + first, last - first, column, width)
+        if end - begin > most_short:
+            _long_range(k, stage, begin, end, strip, result, lines)
+        elif stage == SHORT_RANGES:
+            if begin < end:
+                k.fold_strip(k, totals, outer * length + begin, end - begin, column, width)
             for x in range(width):
-                if side:
-                    k.finish(result + x, 1, k.combine(k.get(held, x), k.get(totals, x)))
-                else:
-                    middle = _join_nodes(k, leaves + low, leaves + high, lines, outer * inner + column + x)
-                    k.put(held, x, k.combine(k.get(totals, x), middle))
+                k.finish(result + x, end - begin, k.get(totals, x) if begin < end else k.nothing())
 
 
 def reduce_ranges(k: Any, stage: int, first: int, last: int) -> None:
