@@ -87,6 +87,12 @@ def test_atomic_add_is_refused_elsewhere(on):
     ):
         with pytest.raises(TypeError, match="exactly once for each item"):
             call()
+    with pytest.raises(TypeError, match="exactly once for each item"):
+        par.histogram(par.TransformIterator(x, lambda v: v + atomic_add(calls, 0, 0)), 3)
+    for _ in range(3):
+        assert_equal(par.transform(lambda v: x[0] + atomic_add(calls, 0, 0), x), [1, 1, 1])
+    with pytest.raises(ValueError, match="the captured `x` overlaps"):
+        par.transform(lambda v: atomic_add(x, 2, 1), x)
     frozen = np.zeros(1)
     frozen.flags.writeable = False
     for match, array, f in [
@@ -135,10 +141,11 @@ def test_raw_operators_and_atomics_link(link):
 def test_bad_raw_operators(link):
     for match, operator, sample in [
         (r'oops\(1\): error: identifier "b" is undefined', par.RawOperator("oops", source="int a = b;"), I4),
-        (r"(?s)missing must return void.*\"missing\" is undefined", raw("missing"), I4),
-        (r"greater must return void and take pointers to \(int64, int64, int64\)", raw("greater"), I8),
-        (r"take pointers to \(float32, float32, float32\)", raw("greater"), F4),
-        ("scaled must return void", raw("scaled", state=1.0), I4),
+        (r"(?s)device function missing.*\"missing\" is undefined", raw("missing"), I4),
+        (r"greater that returns void and takes pointers to \(int64, int64, int64\)", raw("greater"), I8),
+        (r"takes pointers to \(float32, float32, float32\)", raw("greater"), F4),
+        ("device function scaled", raw("scaled", state=1.0), I4),
+        ("device function f", par.RawOperator("f", source='extern "C" __global__ void f(int*, int*, int*) {}'), I4),
         ("the code of add cannot be linked", par.RawOperator("add", ltoir=b"junk"), I4),
         ("the code of other cannot be linked", par.RawOperator("other", ltoir=ltoir_of(SOURCE)), I4),
     ]:

@@ -79,6 +79,12 @@ def test_a_new_length_is_not_checked_again_and_specs_tell_the_results(on, monkey
     )
 
 
+def test_a_new_shape_of_the_initial_value_is_not_checked_again(on, monkeypatch):
+    par.reduce(on(np.ones((3, 5))), np.add, on(np.arange(5)), axis=0)
+    monkeypatch.delattr(Algorithm, "prepare")
+    assert_equal(par.reduce(on(np.ones((3, 6))), np.add, on(np.arange(6)), axis=0), np.arange(3, 9))
+
+
 def test_a_trace_answers_as_its_function_would_or_not_at_all(rng):
     def sizes(shape, count):
         rows, columns = shape
@@ -109,6 +115,7 @@ def test_a_spec_is_checked_as_an_array_is():
         par.ArraySpec((-1,), int)
     with pytest.raises(TypeError, match="unknown length"):
         par.sort(par.unique(x))
+    assert par.sort(par.ArraySpec(5, [("a", "i4")])).dtype.names == ("a",)
     plan = par.reduce_into(x, x, np.add)
     with pytest.raises(TypeError, match="needs real arrays"):
         plan(None, x, par.ArraySpec(1, "f4"))

@@ -151,6 +151,19 @@ def test_sub_arrays_under_a_built_in_become_columns(on, rng, builds):
     assert_equal(out, [items[:7].max(0), items[7:].max(0)])
     assert_equal(par.inclusive_scan(rows, np.add, offsets=offsets)[7:], items[7:].cumsum(0))
     assert not any(kernel.value.fields for kernel in builds)
+    pairs = par.SubarrayIterator(on(items[:, :, 0]))
+    assert_equal(par.reduce(pairs, np.add, offsets=offsets, dtype=("f4", 2))[0], items[:7, :, 0].sum(0), np.float32)
+
+
+def test_a_plans_scratch_and_output_serve_smaller_calls(on):
+    x, out, offsets = on(np.ones((900, 4), int)), on(np.zeros((900, 4), int)), on([0, 2, 3])
+    for planner, expected in ((par.reduce_into, [2, 1, 0]), (par.inclusive_scan_into, [1, 2, 1])):
+        plan = planner(x, out, np.add, offsets=offsets)
+        for rows, width in ((900, 4), (3, 4), (3, 1), (3, 0)):
+            temp = on.scratch(plan(None, x[:rows], out, offsets=offsets))
+            out[...] = 0
+            plan(temp, x[:rows, :width], out[:, :width], offsets=offsets)
+            assert_equal(out[:3, :width], np.outer(expected, [1] * width))
 
 
 def test_rows_of_features(on):
@@ -242,6 +255,7 @@ def test_empty_arrays_and_no_segments(on, shape):
         sums = np.broadcast_to(np.reshape([n, 0][:count], (-1, *[1] * len(shape[1:]))), (count, *shape[1:]))
         assert_equal(par.reduce(x, np.add, offsets=offsets), sums)
         assert_equal(par.inclusive_scan(x, max, offsets=offsets), np.ones(shape))
+        assert_equal(par.inclusive_scan(x, max, reverse=True, offsets=offsets), np.ones(shape))
         assert_equal(par.sort(x, offsets=offsets), np.ones(shape))
         assert par.top_k(x, 2, offsets=offsets)[0].shape == (count, 2, *shape[1:])
 

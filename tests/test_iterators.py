@@ -167,7 +167,7 @@ def test_slices_that_are_refused(on):
     for index in (3, slice(0, 9, 2), slice(0.5, 2)):
         with pytest.raises(TypeError, match="slice"):
             par.CountingIterator()[index]
-    with pytest.raises(ValueError, match="no end to count back from"):
+    with pytest.raises(ValueError, match="expected bounds from 0"):
         par.reduce(par.CountingIterator()[:-1], np.add)
     with pytest.raises(ValueError, match="expected one axis"):
         par.reduce(par.ReverseIterator(on(np.ones((2, 2))))[1:], np.add)

@@ -9,7 +9,9 @@ import pytest
 
 import cuda.parallel as par
 from cuda.parallel import _bindings
+from cuda.parallel._ir.storage import Array
 from cuda.parallel._runtime import plan as plans
+from cuda.parallel._targets.cpu import Cpu
 from cuda.parallel._targets.cuda import Cuda, programs
 
 ARCHS = {"sm_75": (12, 0), "sm_80": (12, 0), "sm_90": (12, 0), "sm_100": (12, 8)}  # and the first toolkit for each
@@ -72,6 +74,38 @@ def test_the_plans_cover_every_kernel(monkeypatch):
     for plan in PLANS.values():
         plan().precompile("sm_90")
     assert algorithms == set(_bindings.ALGORITHMS)
+
+
+@pytest.mark.parametrize("width", [3, 128])
+def test_precompile_foresees_the_kernels_of_groups(monkeypatch, width):
+    foreseen, needed, gpu = set(), [], Cuda(0, 90)
+    monkeypatch.setattr(Cuda, "program", lambda target, kernel, debug: foreseen.add(ascii(kernel.key)) or mock.Mock())
+
+    def stop_at_the_kernels(target, pipeline, trace):
+        needed.extend(ascii(gpu.choose(step).kernel.key) for step in pipeline.steps)
+        raise StopIteration
+
+    def aligned(array, *parts):
+        build(array, *parts)
+        array.align = array.item_size
+
+    build = Array.__init__
+    monkeypatch.setattr(Array, "__init__", aligned)
+    monkeypatch.setattr(Cpu, "prepared", stop_at_the_kernels)
+
+    def cases(rows, n):
+        x, picks, bounds = np.empty((rows, width), np.float32), np.empty(rows, int), np.empty(n + 1, int)
+        pair, best = (bounds[1:], bounds[:-1]), (np.empty((n, 2, width), np.float32), np.empty((n, 2, width), int))
+        yield par.reduce_into, (par.PermutationIterator(x, picks), x[:n].copy()), (np.add,), bounds
+        yield par.inclusive_scan_into, (x, x), (np.add,), pair
+        yield par.sort_into, (x, x), (), pair
+        yield par.top_k_into, (x, *best), (2,), pair
+
+    for (planner, samples, rest, offsets), (_, arrays, _, real) in zip(cases(0, 0), cases(500, 40), strict=True):
+        (plan := planner(*samples, *rest, offsets=offsets)).precompile("sm_90")
+        with pytest.raises(StopIteration):
+            plan(None, *arrays, offsets=real)
+        assert needed and foreseen.issuperset(needed), planner
 
 
 def test_bad_architecture():

@@ -49,8 +49,7 @@ class Iterator:
     def shape(self) -> tuple[int, ...] | None:
         """The shape of the arrays that it is made of, or None if it is endless."""
         description = self._describe(values := no_values())
-        shape = Scope("shape", values.lengths).build(description, type(self).__name__).shape
-        return None if shape is None else tuple(shape)
+        return Scope("shape", values.lengths).build(description, type(self).__name__).shape
 
     def __getitem__(self, part: slice) -> "Iterator":
         """`it[a:b]` and `it[a:]`, as for a list."""

@@ -296,7 +296,7 @@ def describe_init(init: Any, values: Values) -> Description:
         return HostValue, init.dtype, init.shape
     if type(init) is np.ndarray and init.nbytes <= types.MOST_VALUE_BYTES:
         values.append(init.tobytes())
-        return HostValue, init.dtype, init.shape, describe(init, values)
+        return HostValue, init.dtype, (), describe(init, values)
     if isinstance(init, tuple) and not hasattr(init, "_fields"):
         return Group, "tuple", (), None, *[describe_init(field, values) for field in init]
     return READERS[type(init)](init, values)

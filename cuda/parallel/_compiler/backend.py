@@ -42,6 +42,7 @@ class Compiled(NamedTuple):
     imports: list[str]
     has_loops: bool = False
     callees: tuple[bytes, ...] = ()
+    changed: tuple[int, ...] = ()
 
 
 class Backend:
@@ -150,7 +151,7 @@ class Backend:
 
     def compile(self, kernel: Kernel) -> Compiled:
         with self._compiling():
-            return self.build(Unit(self, kernel), kernel)
+            return self.build(unit := Unit(self, kernel), kernel)._replace(changed=tuple(unit.changed))
 
     @contextmanager
     def _compiling(self) -> Iterator[None]:
@@ -183,6 +184,7 @@ class Unit:
 
     def __init__(self, backend: Backend, kernel: Kernel) -> None:
         self.backend, self.kernel = backend, kernel
+        self.changed: set[int] = set()  # the slots of the captured arrays that it adds to
         self.callees: dict[tuple[str, str | bytes], bytes] = {}  # the LTO-IR of raw operators
         self.library = backend.context.codegen().create_library("cccl")
         self.module = self.library.create_ir_module("entries")

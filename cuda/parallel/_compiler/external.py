@@ -56,7 +56,7 @@ def atomic_add(g: LlvmEmitter, array: Value, index: Value, value: Value) -> Valu
         raise Unsupported("atomic_add cannot change an array that is read-only or immutable, or a slice of one")
     item, given = scalar_of(array.type.dtype), scalar_of(value.type)
     if not item or item.kind not in "iuf" or item.size < 4:
-        raise Unsupported(f"atomic_add needs integers or floats of 32 or 64 bits, not {array.type.dtype}")
+        raise Unsupported("atomic_add needs integers or floats of 32 or 64 bits, in native byte order")
     if not given or types.RANK[given.kind] > types.RANK[item.kind]:
         raise Unsupported(f"atomic_add cannot add {show(value.type)} to {item}")
     indices = containers.checked_indices(g, array, index)
@@ -64,6 +64,7 @@ def atomic_add(g: LlvmEmitter, array: Value, index: Value, value: Value) -> Valu
         raise Unsupported(f"atomic_add needs an integer for each axis of a {show(array.type)}")
 
     def emit() -> Any:
+        g.unit.changed.add(array.type.slot)
         address = containers.address_in_table(g, array, indices)
         bits = g.wrap(nb.int64, g.builder.ptrtoint(address, ir.IntType(64)))
         g.check((bits & item.size - 1).equals(0), ValueError, "atomic_add needs an aligned array")

@@ -1,6 +1,7 @@
 """Our types as Numba's: weak numbers, tuples that have a form and names, and compile-time constants."""
 
 import math
+from functools import partial
 from typing import Any
 
 from numba.core import types as nb
@@ -103,6 +104,14 @@ class Stored(nb.Type):  # type: ignore[misc]
 class Changeable(nb.Array):  # type: ignore[misc]
     """A captured array that `atomic_add` may change."""
 
+    def __init__(self, slot: int, *parts: Any, **flags: bool) -> None:
+        self.slot = slot
+        super().__init__(*parts, **flags)
+
+    @property
+    def key(self) -> Any:
+        return super().key, self.slot
+
 
 # Each of our classes takes the data model of one of Numba's classes, or of one of its types.
 MODELS = {
@@ -156,8 +165,8 @@ def to_numba(type_: Type | types.Table | types.Constant, constant_type: Any = No
         )
     if isinstance(type_, types.Table):
         item = _TO_NUMBA.get(type_.item) or Stored(type_.item, type_.align)
-        cls, is_aligned = Changeable if type_.may_change else nb.Array, type_.align >= types.alignment(type_.item)
-        return cls(item, type_.ndim, "A", readonly=True, aligned=is_aligned)
+        cls = partial(Changeable, type_.slot) if type_.slot else nb.Array
+        return cls(item, type_.ndim, "A", readonly=True, aligned=type_.align >= types.alignment(type_.item))
     return constant_type(type_.value)
 
 

@@ -101,7 +101,7 @@ class Table(NamedTuple):
     item: Type
     ndim: int
     align: int
-    may_change: bool = False
+    slot: int = 0  # among the call's values, if `atomic_add` may change it
 
 
 class Unusable(str):

@@ -32,7 +32,7 @@ SIGNATURES = {
     "place": (("index", "index", "index", "value", "kept"), None),
     "count": (("index", "index"), None),
 }
-BAD_OFFSETS = "the offsets must not fall, be negative or pass the end of the input"
+BAD_OFFSETS = "the offsets must not fall, be negative or pass the end of the axis that they cut, by default the first"
 
 
 class Port(NamedTuple):

@@ -39,7 +39,7 @@ class Position(Node):
 
 
 def positions(scope: Scope, name: str) -> Node:
-    return Position(scope, name, next(scope.lengths))
+    return Position(scope, name, scope.shape())
 
 
 class Wrapper(Node):
@@ -186,8 +186,8 @@ class Slice(Passing):
         (start, stop), shape = next(scope.lengths), self.inner.shape
         if shape is not None and len(shape) != 1:
             raise ValueError(f"{name} is a slice of an iterator of shape {shape}: expected one axis")
-        if shape is None and (start < 0 or (stop or 0) < 0):
-            raise ValueError(f"{name} is a slice of an endless iterator, which has no end to count back from")
+        if shape is None and not (0 <= start < ENDLESS and 0 <= (stop or 0) <= ENDLESS):
+            raise ValueError(f"{name} is a slice of an endless iterator: expected bounds from 0 to 2**62")
         self.start = apply(_bound, start, length := ENDLESS if shape is None else shape[0])
         stop = length if stop is None else apply(_bound, stop, length)
         self.length = None if shape is None and stop is ENDLESS else apply(max, stop - self.start, 0)

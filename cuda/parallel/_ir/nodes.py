@@ -43,6 +43,9 @@ class Scope:
         self._depth -= 1
         return node
 
+    def shape(self) -> Shape:
+        return tuple(next(self.lengths))
+
     def slot(self) -> int:
         self.slots += 1
         return self.slots - 1

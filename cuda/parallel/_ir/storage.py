@@ -20,7 +20,7 @@ HINTS = ("default", "stream", "global", "readonly", "volatile")  # in the order 
 
 def array(scope: Scope, name: str, *parameters: Any) -> Array:
     """Its shape is the next of the call's lengths, and then its strides, which are None if it is dense."""
-    shape, strides = next(scope.lengths), next(scope.lengths)
+    shape, strides = scope.shape(), next(scope.lengths)
     node = (CapturedArray if scope.capturing else Array)(scope, name, scope.slot(), shape, strides, *parameters)
     node.is_given = True
     scope.arrays.append(node)
@@ -170,7 +170,7 @@ class CapturedArray(Array):
     def type(self) -> Any:
         if not self.axes:  # the result of an earlier reduction, say
             return types.loaded(self.stored)
-        return types.Table(self.stored, len(self.axes), self.align, self.may_change)
+        return types.Table(self.stored, len(self.axes), self.align, self.slot * self.may_change)
 
     def fit(self, view: View) -> Any:
         self.at = view.state.place(Field(self.slot, "Q"))
@@ -194,7 +194,9 @@ class HostValue(Node):
         self.slot = scope.slot()
         self.array: Any = as_array and scope.build(as_array, name)
         if self.array:
-            scope.arrays.pop()  # it has no say in the device until we know that it is read in place
+            self.own_shape = (
+                scope.arrays.pop().shape
+            )  # it has no say in the device until we know that it is read in place
 
     def absorb(self, item: Type) -> None:
         if not self.array or self.array in self.scope.arrays:

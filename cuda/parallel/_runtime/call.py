@@ -32,7 +32,7 @@ from .._ir import (
     stored_type,
     zipped,
 )
-from .._ir.lazy import Exact
+from .._ir.lazy import Exact, Flip
 from .._ir.library import NUMPY, Library
 from .._ir.storage import HOST, NOWHERE, SCRATCH, Array
 from .._targets import default_device, target_of
@@ -167,6 +167,9 @@ class Call(Scope):
         """How to visit `out`: by `walk`, or unless `exact`, as a flat buffer for `count` items."""
         if out.shape is None or out.shape == walk.shape:
             return walk
+        has_more_rows = len(out.shape) > 1 and out.shape[1:] == walk.shape[1:] and out.shape[0] > walk.shape[0]
+        if self.planned and has_more_rows and not any(isinstance(part, Flip) for part in out.tree()):
+            return walk
         needed, size = math.prod(walk.shape) if count is None else count, math.prod(out.shape)
         is_buffer = size == needed == 1 or (
             len(out.shape) == 1 and (size >= needed if self.planned else size == needed)
@@ -223,6 +226,9 @@ class Sketch(Call):
 
     is_sketch, length = True, 2
 
+    def shape(self) -> Shape:
+        return tuple(extent or 1021 for extent in super().shape())  # too many to be taken for an item's axis
+
     def expect(self, condition: Any, message: str) -> None:
         pass
 
@@ -233,9 +239,9 @@ class Sketch(Call):
         return (self.length,) * ndim, self.length**ndim
 
     def _view(self, node: Node, walk: Walk) -> View:
-        return super()._view(
-            node, walk if node.shape in (None, walk.shape) else Walk(node.shape or (), None, walk.flipped)
-        )
+        if node.shape is not None and node.shape != walk.shape:
+            walk = Walk(node.shape, None, walk.flipped, walk.width and math.prod(node.shape[1:]))
+        return super()._view(node, walk)
 
 
 def check_sequence(source: Node) -> None:

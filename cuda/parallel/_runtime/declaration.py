@@ -37,8 +37,8 @@ def make(dispatcher, first):
 def entry(name: str, signature: inspect.Signature, prelude: str, arguments: list[str], *closure: Any) -> Any:
     """A function with this signature that goes straight to a dispatcher: forwarding by name would cost as much as
     all else that a warm call does before its launch."""
-    parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    bare = inspect.Signature(parameters)
+    parameters = list(signature.parameters.values())
+    bare = inspect.Signature([p.replace(annotation=p.empty, default=p.empty) for p in parameters])
     scope: dict[str, Any] = {}
     source = _ENTRY.format(name=name, signature=bare, prelude=prelude, arguments=", ".join(arguments))
     exec(compiled(source), globals(), scope)

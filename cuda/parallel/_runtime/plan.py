@@ -163,6 +163,7 @@ def planner(
     `example` is source for its docstring: the arrays, any further arguments, and what the outputs then hold.
     """
     cls: type[Plan] = new_class("Plan", (Plan,), {"of": of, "outputs": outputs, "counted": counted})
+    cls.__module__ = "cuda.parallel"
     parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in cls.arrays()]
     own = [
         p for p in cls.algorithm.signature.parameters.values() if p.name not in (*INPUTS, "out", "num_items", "stream")
@@ -184,6 +185,7 @@ def planner(
     plan.__doc__ = _DOC.format(*example, of=of, usage=usage, inputs=sum(name in cls.labels for name in INPUTS))
     vars(plan).update(__signature__=signature.replace(return_annotation="Plan"))
     plan.__name__ = plan.__qualname__ = f"{of}_into"
+    plan.__annotations__ = {"return": Plan}
     plan.__module__ = "cuda.parallel"
     return plan
 

@@ -82,7 +82,9 @@ def pairs(steps: list[Step]) -> list[Pair]:
             _check_distinct_items(output)
         kernel = steps[number].kernel
         for other_number, other in uses if output.written else ():
-            is_read_before = other_number < number + kernel.reads_before_writing
+            is_read_before = other_number < number + (kernel.reads_before_writing and output.shape is not None)
+            if output.shape is other.shape is None:  # captured arrays, whose changes are atomic
+                continue
             if other.slot < output.slot if other.written else not is_read_before:
                 found.append(Pair.of(output, other, kernel.in_place and other_number == number))
     return found

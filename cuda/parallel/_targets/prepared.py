@@ -13,7 +13,7 @@ from .._core import types
 from .._core.extents import Trace, apply, value_of
 from .._ir import Pipeline, Step
 from .._ir.library import Layout
-from .._ir.storage import SCRATCH, Array, CapturedArray
+from .._ir.storage import SCRATCH, Array
 from . import overlap
 from .target import Program, Target
 
@@ -66,8 +66,11 @@ class Prepared:
     def __init__(self, pipeline: Pipeline, target: Target, trace: Trace) -> None:
         self.pipeline, self.device, self.library = pipeline, target.device, pipeline.library
         self.steps = steps = [target.choose(step) for step in pipeline.steps]
-        overlaps = overlap.pairs(steps)
         self.programs = [target.program(step.kernel, pipeline.debug) for step in steps]
+        changed = {slot for program in self.programs for slot in program.changed}
+        for array in (*pipeline.arrays, *(array for step in steps for array in step.state.arrays)):
+            array.written |= array.slot in changed
+        overlaps = overlap.pairs(steps)
         self.packers = [Packer.of(step) for step in steps]
         self.allocate, self.allocate_scratch = self.library.allocator(self.device), None
         self.address, self.planned, temp = self.library.address, pipeline.planned, pipeline.temp
@@ -93,12 +96,8 @@ class Prepared:
         self.overlaps = overlaps
         is_plain = len(pipeline.results) <= 1 and pipeline.counts is None and not self.only_measures
         self.is_one_launch = is_plain and len(steps) == 1 and not (self.has_temporaries or sized.launches[0][2])
-        changed = [
-            a for a in pipeline.arrays if a.written or a is temp or (isinstance(a, CapturedArray) and a.may_change)
-        ]
-        self.noted_writes = {
-            a.slot: note for a in changed if (note := a.library.note_writes) and not self.only_measures
-        }
+        written = [array for array in pipeline.arrays if (array.written or array is temp) and not self.only_measures]
+        self.noted_writes = {array.slot: note for array in written if (note := array.library.note_writes)}
         self.may_have_shortcut = all(array.library.has_shortcuts for array in pipeline.arrays)
         self.sized: Callable[[tuple[Any, ...]], Any] = trace.function(sized)
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .._core import types
 from .._core.extents import Trace
 from .._core.options import integer
@@ -34,7 +36,8 @@ class ArraySpec:
         shape = tuple(None if extent is None else integer("an extent", extent) for extent in extents)
         if min(known := [extent or 0 for extent in shape], default=0) < 0 or math.prod(known) >= 2**56:
             raise ValueError(f"shape is {shape}: no array has that shape")
-        vars(self).update(shape=shape, dtype=types.to_dtype(types.from_any_dtype(self.dtype)))
+        dtype = np.dtype(self.dtype) if isinstance(self.dtype, list) else self.dtype
+        vars(self).update(shape=shape, dtype=types.to_dtype(types.from_any_dtype(dtype)))
 
 
 class Specs(Library):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +28,7 @@ class Program:
     run: Callable[..., int]
     handle: int
     faults: Messages  # empty if it cannot fail
+    changed: Sequence[int] = ()  # the slots of the captured arrays that it adds to
     owner: Any = None
     has_loops: bool = False  # in an operator, so that even one item may take any time
 

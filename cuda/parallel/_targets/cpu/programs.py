@@ -35,17 +35,17 @@ def build(kernel: Kernel, debug: bool) -> Program:
         code = backend(kernel.fastmath, debug).compile(kernel)
         if debug:
             keep_sources(kernel, {".ll": code.text})
-        return [code.faults, code.imports, code.has_loops], code.binary
+        return [code.faults, code.changed, code.imports, code.has_loops], code.binary
 
     key = "cpu", _processor(), kernel.key
-    (faults, imports, has_loops), binary = compile_() if debug else disk_cache.cached(key, compile_)
+    (faults, changed, imports, has_loops), binary = compile_() if debug else disk_cache.cached(key, compile_)
     llvm = _llvm()
     machine = llvm.Target.from_default_triple().create_target_machine()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     _resolve(imports)
     engine.add_object_file(llvm.ObjectFileRef.from_data(binary))
     engine.finalize_object()
-    return Program(_bindings.Loop(engine.get_function_address(ENTRY)), 0, faults, engine, has_loops)
+    return Program(_bindings.Loop(engine.get_function_address(ENTRY)), 0, faults, changed, engine, has_loops)
 
 
 def _resolve(symbols: list[str]) -> None:

@@ -204,13 +204,13 @@ def build(kernel: Kernel, debug: bool, arch: int) -> Program:
         check(library.cccl_program_code(handle, source, cubin))
         if debug:
             keep_sources(kernel, {".cu": source.copy().decode(), ".ll": code.text})
-        return code.faults | patterns.faults(kernel), cubin.copy()
+        return [code.faults | patterns.faults(kernel), code.changed], cubin.copy()
 
-    faults, cubin = compile_() if debug else disk_cache.cached(("gpu", arch, kernel.key), compile_)
+    (faults, changed), cubin = compile_() if debug else disk_cache.cached(("gpu", arch, kernel.key), compile_)
     if not handle:
         request.cubin = Bytes.borrow(cubin)
         check(create(handle, request))
     # Indexing makes a pointer without argtypes, which passes the packed bytes a little sooner.
-    program = Program(library[f"cccl_device_{kernel.pattern}"], handle.value or 0, faults, cubin)
+    program = Program(library[f"cccl_device_{kernel.pattern}"], handle.value or 0, faults, changed, cubin)
     weakref.finalize(program, getattr(library, f"cccl_device_{kernel.pattern}_cleanup"), handle).atexit = False
     return program

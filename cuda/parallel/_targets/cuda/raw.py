@@ -43,7 +43,9 @@ def ltoir(code: RawCode, passed: list[types.Type]) -> bytes:
     ir = _compile(source, f"the source of {code.name} does not compile")
     kinds = [{"b": "i", "u": "i", "c": "V"}.get(type_.kind, type_.kind) for type_ in passed]
     pointers = ", ".join(f"cccl_pointer<{type_.size}, '{kind}'>()" for type_, kind in zip(passed, kinds, strict=True))
-    call = f"using cccl_result = decltype({code.name}({pointers}));\nconstexpr cccl_result* cccl_is_void = (void*)0;"
-    expected = f"{code.name} must return void and take pointers to ({', '.join(map(str, passed))}), the last its result"
+    call = f"constexpr decltype({code.name}({pointers}))* cccl_is_void = (void*)0;\n"
+    call += f'extern "C" __device__ decltype({code.name}) {code.name};'
+    wanted = f"returns void and takes pointers to ({', '.join(map(str, passed))}), the last for its result"
+    expected = f'the source has no extern "C" device function {code.name} that {wanted}'
     _compile(source + _CHECK + call, expected)
     return ir

@@ -10,7 +10,7 @@ from ..._core.builtins import BUILTINS, Builtin
 from ..._core.options import flag
 from ..._core.shapes import Shape
 from ..._core.types import Type
-from ..._ir import Emitter, Fixed, Kernel, Node, Number, Value, Walk, staged
+from ..._ir import Emitter, Fixed, Kernel, Node, Number, Value, Walk, staged, stored_type
 from ..._ir.lazy import Gather, Map, StoreMap
 from ..._ir.storage import Array, arrays_in
 from ..._runtime import Arguments, Call, check_sequence
@@ -142,6 +142,7 @@ def _prefer_columns(given: Arguments) -> None:
     is_plain = given.out is None or (
         isinstance(given.out, Array) and given.out.shape[1:] == types.array_shape(rows.type)
     )
+    is_plain &= given.dtype is None or not stored_type("dtype", given.dtype).fields
     is_number = given.init is None or (isinstance(given.init, Number) and not given.init.type.fields)
     if (
         is_plain

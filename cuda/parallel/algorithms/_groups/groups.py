@@ -16,6 +16,9 @@ from .packing import pack
 class _Default(int):
     """An axis that the user did not name, so that offsets cut the first instead."""
 
+    def __repr__(self) -> str:
+        return "<the last, or with offsets the first>"
+
 
 LAST: int = _Default(-1)
 
@@ -124,7 +127,7 @@ class Groups:
     @property
     def has_lines(self) -> bool:
         """Whether offsets cut several lines."""
-        return bool(self.bounds and self.along and self.lines and (self.lines > 1 or self.call.planned))
+        return bool(self.bounds and self.along and (self.lines != 1 or self.call.planned))
 
     @property
     def mode(self) -> int:
@@ -133,9 +136,9 @@ class Groups:
     @property
     def sizes(self) -> Sizes:
         if self.has_lines:
-            return Sizes(self.count, self.num_segments, self.inner, self.outer)
+            return Sizes(self.count, self.num_segments, self.inner, self.outer) if self.lines else Sizes(0, 0, 1, 1)
         if self.bounds:
-            return Sizes(self.count, self.num_segments if self.lines else 0)
+            return Sizes(self.count, self.num_segments)
         return Sizes(self.count, self.lines, 0 if self.along is None else self.inner if self.count else 1)
 
     def resized(self, *extents: int) -> Walk:
@@ -167,7 +170,7 @@ class Groups:
         """Binds the groups for the next kernel."""
         bounds = self.bounds if self.lines else tuple(Position(self.call, "offsets") for _ in self.bounds)
         return Cuts(
-            self.call.state.keep(self.length, self.inner, self.sizes.num_groups, self.lines),
+            self.call.state.keep(self.length if self.lines else 0, self.inner, self.sizes.num_groups, self.lines),
             tuple(self.call.bind(part, Walk(part.shape or (self.num_segments + 1,))) for part in bounds),
             tuple(map(self.call.bind, self._packed)),
         )

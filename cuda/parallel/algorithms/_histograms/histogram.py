@@ -16,6 +16,7 @@ from ..._runtime import Arguments, Call, Plan, algorithm
 from ..._targets import target_of
 from ..._targets.faults import synchronize
 from ..._targets.shapes import ArraySpec
+from ...iterators import Iterator
 from .._folds.reduce import reduce
 from .._groups import memory_order
 from .bins import Bins, even_bins
@@ -119,13 +120,17 @@ def _count(x: Any, edges: Any, num_bins: Any, low: Any, high: Any, out: Any, num
 
 
 @untraced
+def _as_node(x: Any) -> tuple[Call, Node]:
+    description = describe(x, values := no_values())
+    call = Call("histogram", values.lengths)
+    return call, call.build(description, "x")
+
+
 def _beside(edges: np.ndarray[Any, Any], x: Any) -> Any:
     """Host edges on the device that `x` is on."""
     if hasattr(x, "dask") or edges.dtype.kind not in "biuf":
         return edges
-    description = describe(x, values := no_values())
-    (call := Call("histogram", values.lengths)).build(description, "x")
-    return target_of(call.device).copy_of(edges)
+    return target_of(_as_node(x)[0].device).copy_of(edges)
 
 
 def _extremes(a: Any, b: Any) -> Any:
@@ -141,6 +146,8 @@ def _is_of(x: Any, kind: type) -> bool:
 
 
 def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
+    if isinstance(x, Iterator) and _as_node(x)[1].has_effects:
+        raise TypeError("without a range, histogram would not run atomic_add exactly once for each item")
     found = reduce(
         x, _extremes, (math.inf, -math.inf), map=_twice, num_items=num_items, commutative=True, stream=stream
     )

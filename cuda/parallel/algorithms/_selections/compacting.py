@@ -21,5 +21,7 @@ def bind_counts(call: Call, given: Arguments, shape: tuple[int, ...], largest: i
 def check_can_cut(call: Call, given: Arguments) -> None:
     for part in given.out.tree() if given.out and not given.count else ():
         if not isinstance(part, Group | Array):
-            reason = f"is an iterator, which cannot be cut to the result's length: use {call.name}_into"
+            reason = (
+                f"is not an array, so it cannot be cut to the result's length: for an iterator use {call.name}_into"
+            )
             raise TypeError(f"{part.name} {reason}")

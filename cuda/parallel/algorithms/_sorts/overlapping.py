@@ -4,6 +4,7 @@ A tree holds the best item of each block, and so finds that of any stretch. A ra
 heap of such stretches gives the next. So a result costs a logarithm, however much the ranges overlap.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from ..._core import modes, types
@@ -112,7 +113,7 @@ class _Choose(_Overlapping):
             g.call(_choose, k, group, first + begin, first + end, g.number(self.at), length * cuts.lines(g))
 
 
-def choose_again(order: Order, sort: Sorting, outputs: list[Node], walk: Walk, k: int) -> None:
+def choose_again(order: Order, sort: Sorting, bind_outputs: Callable[[], tuple[Node, Node]], k: int) -> None:
     """Adds the kernels that fill in the results which `sort` has left blank."""
     call, groups, x, key = order.call, order.groups, order.sources[0], order.given.key
     tree = call.temporary((groups.count // (FAN - 1),), types.INT64)
@@ -128,5 +129,4 @@ def choose_again(order: Order, sort: Sorting, outputs: list[Node], walk: Walk, k
         launch(_Grow, size, (below, level), outputs=())
         below, level, size = level, level + size, size // FAN
     heaps = call.bind(call.temporary((order.sizes.num_groups * (k + 1),), STRETCH))
-    bound = tuple(call.bind(out, order.into(out, walk)) for out in outputs)
-    launch(_Choose, order.sizes.num_groups, (k,), heaps=heaps, outputs=bound)
+    launch(_Choose, order.sizes.num_groups, (k,), heaps=heaps, outputs=bind_outputs())

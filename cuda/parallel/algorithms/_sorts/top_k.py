@@ -49,7 +49,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     sizes = order.sizes._replace(inner=k) if k or groups.bounds else Sizes(0, 0)
     call.launch(kernel := TopK(**parts, kept=order.index_type, absolute=groups.absolute), sizes)
     if kernel.cuts.packed and groups.num_segments > 1:
-        choose_again(order, kernel, [values, indices], walk, k)
+        choose_again(order, kernel, lambda: (bind(values), bind(indices)), k)
 
 
 @algorithm(_set_up)
