@@ -1,7 +1,6 @@
 """JAX, Numba, and any other library that we know through a protocol: the CUDA array interface, DLPack or NumPy's."""
 
 import contextlib
-import math
 import sys
 import threading
 from collections.abc import Callable
@@ -104,9 +103,10 @@ class Export:
 
 
 def _lengths(shape: Shape, strides: Shape | None, item_size: int) -> tuple[Shape, Shape | None]:
-    steps = zip(shape, strides or (), contiguous_strides(shape, item_size), strict=False)
-    is_dense = not math.prod(shape) or all(extent == 1 or stride == dense for extent, stride, dense in steps)
-    return shape, None if is_dense else strides
+    if not strides or 0 in shape or strides == (dense := contiguous_strides(shape, item_size)):
+        return shape, None
+    is_strided = any(extent > 1 and own != step for extent, own, step in zip(shape, strides, dense, strict=True))
+    return shape, strides if is_strided else None
 
 
 def read_by_protocol(x: Any, values: Values) -> Description | None:
