@@ -11,7 +11,7 @@ from conftest import assert_equal, host
 import cuda.parallel as par
 from cuda.parallel._targets import target
 
-SLOW = 100_000_000  # clock cycles
+SLOW = 1_000_000_000  # clock cycles, to outlast a busy host's pauses
 
 
 @pytest.fixture
@@ -206,9 +206,9 @@ def test_work_follows_a_side_stream(gpu, way):
                 return par.reduce(interface, np.add, stream=gpu.cupy.cuda.Stream.null)
             return par.reduce(x, np.add, stream=side if way == "stream=" else side.cuda_stream)
 
-    total()
-    torch.cuda.synchronize()
     with torch.cuda.stream(side):
+        total()  # on this stream, so that the next call finds its memory in the pool
+        torch.cuda.synchronize()
         torch.cuda._sleep(SLOW)
         x.fill_(1)
         result = total()
