@@ -53,6 +53,26 @@ def test_atomic_add_in_a_transform(on, rng, dtype):
     assert_equal(np.sort(tickets[items == 5]), np.arange((items == 5).sum()))
 
 
+def test_atomic_add_to_an_array_that_is_chosen_at_run_time(on):
+    x, tables = on(np.arange(5)), (on([0] * 5), on([0] * 5), on([0] * 5))
+    even, odd, _ = tables
+
+    def add_to_all(v):
+        for table in tables:
+            atomic_add(table, 2, v)
+        return v
+
+    def by_parity(v):
+        return atomic_add(odd if v % 2 else even, 0, 1)
+
+    for f in (by_parity, lambda v: atomic_add(tables[v % 3], 1, 1), add_to_all):
+        par.transform(f, x)
+    assert_equal(tables, ([3, 2, 10, 0, 0], [2, 2, 10, 0, 0], [0, 1, 10, 0, 0]))
+    for table in (even, odd):
+        with pytest.raises(ValueError, match="overlaps"):
+            par.transform(by_parity, table)
+
+
 ONCE = {
     "reduce": lambda x, f: par.reduce(x, np.add, map=f),
     "columns": lambda x, f: par.reduce(x.reshape(-1, 4), np.add, map=f, axis=0),

@@ -64,7 +64,7 @@ def atomic_add(g: LlvmEmitter, array: Value, index: Value, value: Value) -> Valu
         raise Unsupported(f"atomic_add needs an integer for each axis of a {show(array.type)}")
 
     def emit() -> Any:
-        g.unit.changed.add(array.type.slot)
+        g.unit.changed |= array.type.slots
         address = containers.address_in_table(g, array, indices)
         bits = g.wrap(nb.int64, g.builder.ptrtoint(address, ir.IntType(64)))
         g.check((bits & item.size - 1).equals(0), ValueError, "atomic_add needs an aligned array")

@@ -102,15 +102,15 @@ class Stored(nb.Type):  # type: ignore[misc]
 
 
 class Changeable(nb.Array):  # type: ignore[misc]
-    """A captured array that `atomic_add` may change."""
+    """A captured array that `atomic_add` may change. It has several slots if it is chosen at run time."""
 
-    def __init__(self, slot: int, *parts: Any, **flags: bool) -> None:
-        self.slot = slot
+    def __init__(self, slots: frozenset[int], *parts: Any, **flags: bool) -> None:
+        self.slots = slots
         super().__init__(*parts, **flags)
 
     @property
     def key(self) -> Any:
-        return super().key, self.slot
+        return super().key, self.slots
 
 
 # Each of our classes takes the data model of one of Numba's classes, or of one of its types.
@@ -165,7 +165,7 @@ def to_numba(type_: Type | types.Table | types.Constant, constant_type: Any = No
         )
     if isinstance(type_, types.Table):
         item = _TO_NUMBA.get(type_.item) or Stored(type_.item, type_.align)
-        cls = partial(Changeable, type_.slot) if type_.slot else nb.Array
+        cls = partial(Changeable, frozenset([type_.slot])) if type_.slot else nb.Array
         return cls(item, type_.ndim, "A", readonly=True, aligned=type_.align >= types.alignment(type_.item))
     return constant_type(type_.value)
 
@@ -215,7 +215,10 @@ def unify(a: Any, b: Any, fallback: Any) -> Any:
         return tuple_type(
             fields, *max(parts_of(a), parts_of(b), key=lambda parts: (bool(parts[2]), parts[0] != "tuple"))
         )
-    return fallback(strengthen(a), strengthen(b))
+    common = fallback(strengthen(a), strengthen(b))
+    if common is not None and isinstance(a, Changeable) and isinstance(b, Changeable):
+        return Changeable(a.slots | b.slots, common.dtype, common.ndim, "A", readonly=True, aligned=common.aligned)
+    return common
 
 
 def _kind_of(tag: Any) -> Any:

@@ -174,7 +174,7 @@ class Call(Scope):
         is_buffer = size == needed == 1 or (
             len(out.shape) == 1 and (size >= needed if self.planned else size == needed)
         )
-        expected = walk.shape if exact or count is None else (count,)
+        expected = walk.shape if exact or count in (None, math.prod(walk.shape)) else (count,)
         self.expect(is_buffer and not exact, f"{out.name} has shape {out.shape}, but the result has shape {expected}")
         return Walk(out.shape, None, walk.flipped)
 
