@@ -1,5 +1,7 @@
 """What PyTorch records or traces: a call is right, or refused. Each is tried after warm calls."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -150,6 +152,8 @@ def test_every_algorithm_runs_under_torch_compile(x):
             *par.sort_by_key(-keys, x),
             *par.top_k(x, 2),
             par.histogram(x, 2, (0, 5)),
+            par.histogram(x, 2),
+            *par.unique(keys, return_counts=True),
             par.searchsorted(x, x),
         ]
 
@@ -166,3 +170,11 @@ def test_torch_compile_stays_out_of_a_first_call_on_an_iterator(python):
         print(compiled(torch.arange(4)).item(), len(torch._dynamo.utils.guard_failures))
     """
     assert python(program).stdout.split() == ["7", "0"]
+
+
+def test_looking_for_torch_compile_drops_no_reference(x):
+    torch.compiler.reset()  # which imports it
+    before = sys.getrefcount(None)
+    for _ in range(2000):
+        running(x)
+    assert sys.getrefcount(None) > before - 1000

@@ -70,7 +70,13 @@ def reader_for(cls: type) -> Reader | None:
 def is_in_torch_compile() -> bool:
     """It passes over a frame in which it sees no tensor, and still traces those below."""
     torch = sys.modules["torch"]
-    return bool(torch.compiler.is_dynamo_compiling() or torch._C._dynamo.eval_frame.get_eval_frame_callback())
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    # Not the getter: PyTorch 2.6's gives away a reference that it does not own, which in time ends the process.
+    swap = torch._C._dynamo.eval_frame.set_eval_frame
+    if (callback := swap(None)) is not None:
+        swap(callback)
+    return bool(callback)
 
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
