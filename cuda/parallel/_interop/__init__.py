@@ -1,8 +1,9 @@
-"""Libraries that do more than hold memory. Each is written once over `Algorithm`, and loaded when a call meets it."""
+"""Libraries that do more than hold memory. Dask is written once over `Algorithm`, and loaded when a call meets it."""
 
 from typing import Any
 
 from .._runtime import Algorithm
+from . import pickles
 
 
 def _on_dask(algorithm: Algorithm, **arguments: Any) -> Any:
@@ -12,3 +13,4 @@ def _on_dask(algorithm: Algorithm, **arguments: Any) -> Any:
 
 
 Algorithm.on_lazy_arrays = _on_dask
+pickles.register_modules()
