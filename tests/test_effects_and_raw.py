@@ -158,12 +158,24 @@ def test_raw_operators_and_atomics_link(link):
         assert link(plan).startswith(b"\x7fELF")
 
 
+@pytest.mark.parametrize(
+    ("c_type", "dtype"),
+    [("unsigned", "u4"), ("size_t", "u8"), ("long", "i8"), ("signed char", "i1"), ("bool", "?"), ("char", "?")],
+)
+def test_typed_pointers_that_fit(link, c_type, dtype):
+    source = f'extern "C" __device__ void same(const {c_type}* x, {c_type}* result) {{ *result = *x; }}'
+    sample = np.empty(0, dtype)
+    assert link(par.transform_into(sample, sample, par.RawOperator("same", source=source))).startswith(b"\x7fELF")
+
+
 def test_bad_raw_operators(link):
+    signed = par.RawOperator("f", source='extern "C" __device__ void f(const int*, const int*, int*) {}')
     for match, operator, sample in [
         (r'oops\(1\): error: identifier "b" is undefined', par.RawOperator("oops", source="int a = b;"), I4),
         (r"(?s)device function missing.*\"missing\" is undefined", raw("missing"), I4),
         (r"greater that returns void and takes pointers to \(int64, int64, int64\)", raw("greater"), I8),
         (r"takes pointers to \(float32, float32, float32\)", raw("greater"), F4),
+        (r"takes pointers to \(uint32, uint32, uint32\)", signed, I4.view(np.uint32)),
         ("device function scaled", raw("scaled", state=1.0), I4),
         ("device function f", par.RawOperator("f", source='extern "C" __global__ void f(int*, int*, int*) {}'), I4),
         ("the code of add cannot be linked", par.RawOperator("add", ltoir=b"junk"), I4),

@@ -8,14 +8,15 @@ from ..._ir.raw import RawCode
 # Converts to a pointer to void, or to a type that fits what the algorithm passes.
 _CHECK = """
 template <class T> constexpr char cccl_kind = 'V';
-template <class T> requires requires(T x) { x % 2; } constexpr char cccl_kind<T> = 'i';
+template <class T> requires(!__is_class(T) && requires(T x) { x % 2; })
+constexpr char cccl_kind<T> = T(-1) < T(0) ? 'i' : 'u';
 template <> constexpr char cccl_kind<float> = 'f';
 template <> constexpr char cccl_kind<double> = 'f';
 template <int Size, char Kind>
 struct cccl_pointer {
   template <class T> static constexpr bool fits(T*) {
     if (cccl_kind<T> == 'V' || Kind == 'V') return Kind == 'V' ? Size % sizeof(T) == 0 : sizeof(T) == Size;
-    return sizeof(T) == Size && cccl_kind<T> == Kind;
+    return sizeof(T) == Size && (cccl_kind<T> == Kind || Kind == 'b');
   }
   static constexpr bool fits(const void*) { return true; }
   static constexpr bool fits(void*) { return true; }
@@ -41,8 +42,7 @@ def ltoir(code: RawCode, passed: list[types.Type]) -> bytes:
         return code.text
     source = f'#line 1 "{code.name}"\n{code.text}\n'
     ir = _compile(source, f"the source of {code.name} does not compile")
-    kinds = [{"b": "i", "u": "i", "c": "V"}.get(type_.kind, type_.kind) for type_ in passed]
-    pointers = ", ".join(f"cccl_pointer<{type_.size}, '{kind}'>()" for type_, kind in zip(passed, kinds, strict=True))
+    pointers = ", ".join(f"cccl_pointer<{type_.size}, '{type_.kind.replace('c', 'V')}'>()" for type_ in passed)
     call = f"constexpr decltype({code.name}({pointers}))* cccl_is_void = (void*)0;\n"
     call += f'extern "C" __device__ decltype({code.name}) {code.name};'
     wanted = f"returns void and takes pointers to ({', '.join(map(str, passed))}), the last for its result"
