@@ -122,3 +122,33 @@ def test_search_by_a_comparison(on, rng, side):
     falling, x = np.sort(rng.integers(0, 99, 500))[::-1], rng.integers(-5, 105, 300)
     found = par.searchsorted(on(falling), on(x), side, less=lambda a, b: a > b)
     assert_equal(found, np.searchsorted(-falling, -x, side))
+
+
+@pytest.mark.parametrize("bins", [7, 256, 300_000])
+def test_weights(on, rng, bins):
+    x, weights = rng.normal(size=(500, 400)).astype(np.float32), rng.integers(-9, 99, (500, 400)).astype(np.float32)
+    expected = np.histogram(x, bins, (-2, 2), weights=weights)[0]
+    assert_equal(par.histogram(on(x).T, bins, (-2, 2), weights=on(weights).T), expected, np.float32)
+
+
+def test_where_leaves_items_out_of_the_range_too(on, rng):
+    x, edges = rng.normal(size=9000), [-1, 0, 0.5, 3]
+    assert_equal(par.histogram(on(x), 9, where=on(x > -1)), np.histogram(x[x > -1], 9)[0])
+    found = par.histogram(on(x), edges, weights=on(np.arange(9000)), where=on(x < 1))
+    assert_equal(found, np.histogram(x[x < 1], edges, weights=np.arange(9000)[x < 1])[0], np.int64)
+
+
+def test_several_axes(on, rng):
+    x, y, z = (rng.integers(-110, 110, (3, 200_000)) / 100).astype(np.float32)
+    weights, box = rng.integers(0, 9, len(x)) / 2, [(-1, 1), (-0.5, 0.7)]
+    for bins in (20, (256, 256), (700, 600)):
+        assert_equal(par.histogram((on(x), on(y)), bins, box), np.histogramdd((x, y), bins, box)[0], np.int64)
+    bins = [5, [-1, 0, 0.3], 4]
+    found = par.histogram(par.ZipIterator(on(x), on(y), on(z)), bins, [None, None, box[0]], weights=on(weights))
+    assert_equal(found, np.histogramdd((x, y, z), bins, [None, None, box[0]], weights=weights)[0])
+    out = on.empty((20, 3), float)
+    plan = par.histogram_into((x, y), out, (20, 3), box, weights=weights)
+    on.run(plan, (on(x), on(y)), out, weights=on(weights))
+    assert_equal(out, np.histogramdd((x, y), (20, 3), box, weights=weights)[0])
+    with pytest.raises(ValueError, match="one entry for each"):
+        par.histogram((on(x), on(y)), (3, 3, 3), box)

@@ -114,3 +114,34 @@ def test_equal_says_what_a_run_is(on, rng):
     assert_equal(par.run_length_encode(on([1, 2, 3, 2, 3]), equal=lambda before, key: key == before + 1)[1], [3, 2])
     with pytest.raises(TypeError, match="equal returns"):
         par.run_length_encode(on(keys), equal=lambda a, b: (a, b))
+
+
+def test_select_by_mask(on, rng):
+    x = rng.integers(0, 99, (3000, 5, 2))
+    for mask in (x < 30, x[:, 0, 0] < 30, x[..., 0] < 30):
+        assert_equal(par.select(on(x), on(mask)), x[mask])
+    flat, mask = on(x.ravel()), x.ravel() % 3 == 0
+    assert_equal(par.select(par.CountingIterator(), on(mask)), np.flatnonzero(mask))
+    assert_equal(par.select(flat, lambda v: v > 50, where=on(mask)), x[(x > 50) & (x % 3 == 0)])
+    out, count = on.empty(x.size, int), on.empty(1, int)
+    on.run(par.select_into(flat, out, count, ~mask), flat, out, count, where=on(mask))
+    assert_equal(out[: int(count[0])], x.ravel()[mask])
+    assert_equal(par.select(flat, on(mask), out=flat), x.ravel()[mask])
+    with pytest.raises(TypeError, match="expected bools"):
+        par.select(flat, flat)
+    with pytest.raises(ValueError, match="has shape"):
+        par.select(flat, on(mask[1:]))
+
+
+def test_select_by_segment(on, rng):
+    offsets = np.cumsum(np.append(3, rng.poisson(4, 70_000)))
+    x = rng.integers(0, 99, offsets[-1] + 2)
+    inside = (x < 40) & (np.arange(len(x)) >= 3) & (np.arange(len(x)) < offsets[-1])
+    shorter = np.append(0, np.cumsum(inside))[offsets]
+    assert_equal(par.select(on(x), lambda v: v < 40, offsets=on(offsets)), (x[inside], shorter))
+    rows = np.stack([x, -x], 1)
+    assert_equal(par.select(on(rows), on(x < 40), offsets=on(offsets)), (rows[inside], shorter))
+    found = par.select(on([1, 50, 2, 3, 60, 4]), lambda v: v < 40, offsets=(on([3, 0]), on([6, 2])))
+    assert_equal(found, ([3, 4, 1], [0, 2, 3]))
+    with pytest.raises(ValueError, match="offsets must not fall"):
+        par.select(on(x), lambda v: v < 40, offsets=on([0, 9, 4]))

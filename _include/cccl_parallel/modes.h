@@ -15,7 +15,8 @@ typedef enum {
   CCCL_FIRST_ONLY = 512, /* a sort need only place the first `inner` items of each group */
   CCCL_ROUNDS = 1024,    /* cccl_combine rounds, so totals are made as trees and not as chains */
   CCCL_MONOTONE = 2048,  /* it adds floats, and a scan of items >= 0 must not fall; it may be given any bits */
-  CCCL_WIDE = 4096       /* `inner` is 8 or more: range_reduce takes several columns a thread, through cccl_load_cell */
+  CCCL_WIDE = 4096,      /* `inner` is 8 or more: range_reduce takes several columns a thread, through cccl_load_cell */
+  CCCL_GATED = 8192      /* a launch does nothing unless cccl_needed says so */
 } cccl_mode;
 
 #endif

@@ -41,6 +41,15 @@ __device__ int cccl_pick(const void* state, long long index, const void* const* 
 __device__ int cccl_keep(const void* state, long long part, long long position, const void* kept);
 __device__ int cccl_count(const void* state, long long part, long long count);
 
+// An item's slot in a table, or -1 for none.
+__device__ int cccl_label(const void* state, long long index, const void* const* leaves, long long* slot);
+
+// Which place in the order of `count` items a job of `nth` asks for.
+__device__ int cccl_wanted(const void* state, long long job, long long count, long long* place);
+
+// With CCCL_GATED: whether the kernel is to run, as an earlier one has decided. It must not fail.
+__device__ int cccl_needed(const void* state, long long* is_needed);
+
 // The order of a sort: one limb of a value's rank (see ranks.cuh), or a comparison.
 __device__ int cccl_rank(const void* state, const void* value, long long limb, long long* rank);
 __device__ int cccl_less(const void* state, const void* left, const void* right, long long* is_less);

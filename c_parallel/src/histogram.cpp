@@ -22,12 +22,13 @@ void run(Call& call) {
   const int64_t row_bytes = most_blocks > 1 ? most_blocks * std::min(4 * bins, room) : 0;
   if (!call.reserve(std::max(row_bytes, width < 32 ? 8 * bins : 0))) return;
   if (width < 32) call.zero(0, 8 * bins);
-  call.shared_bytes = ceil_div((bins + 1) * width, 32) * 4;
-  call.launch(blocks, HistogramPlan{HistogramPlan::count, width, blocks});
+  const int cache_lines = std::min<int64_t>({room / 8, 1 << 14, turns * 1024 + 1});
+  call.shared_bytes = width ? ceil_div((bins + 1) * width, 32) * 4 : 8 * cache_lines;
+  call.launch(blocks, HistogramPlan{HistogramPlan::count, width, cache_lines, blocks});
   call.shared_bytes = 0;
   if (blocks > 1 || width < 32)
     call.launch(ceil_div(bins, width < 32 ? tiling.threads : 32),
-                HistogramPlan{HistogramPlan::hand_out, width, blocks});
+                HistogramPlan{HistogramPlan::hand_out, width, 0, blocks});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Sorting, and selecting the first k.
+// Sorting, and selecting by order.
 #include <cccl_parallel/plans/sort.h>
 
 #include "program.h"
@@ -47,7 +47,7 @@ void run_radix_sort(Call& call) {
   const int64_t tiles = ceil_div(std::min(items, portion), sweep_tile);
   const bool fits_a_tile = items <= threads * call.tiling.run;
   const RadixLayout layout(buffer_for(call, items), build.mode, build.key_bytes, tiles);
-  // A plan's scratch must also do for shorter rows, which are merged: see MOST_MERGED in _sorting.py.
+  // A plan's scratch must also do for shorter rows, which are merged: see MOST_MERGED in cuda/patterns.py.
   const int64_t merged = build.mode & CCCL_BY_ROWS ? rows * std::min<int64_t>(items, 1 << 20) : 0;
   const int64_t bytes = std::max<int64_t>(layout.end, merge_bytes(call, merged));
   if (!call.reserve(fits_a_tile ? 0 : bytes) || !items) return;
@@ -124,9 +124,16 @@ void run_top_k(Call& call) {
   }
 }
 
+Tiling tile_nth(const cccl_build& build) { return {256, 6, 1, item_bytes(build.input) <= 4 ? 16 : 8, false}; }
+
+void run_nth(Call& call) {
+  if (call.reserve(0) && call.args.num_groups) call.launch(call.args.num_groups);
+}
+
 }  // namespace
 }  // namespace cccl
 
 CCCL_DEFINE_ALGORITHM(sort, cccl::tile_radix_sort, cccl::run_radix_sort)
 CCCL_DEFINE_ALGORITHM(merge_sort, cccl::tile_merge_sort, cccl::run_merge_sort)
 CCCL_DEFINE_ALGORITHM(top_k, cccl::tile_top_k, cccl::run_top_k)
+CCCL_DEFINE_ALGORITHM(nth, cccl::tile_nth, cccl::run_nth)

@@ -25,6 +25,10 @@ ALGORITHMS = (
     "merge_sort",
     "top_k",
     "histogram",
+    "table",
+    "tally",
+    "window",
+    "nth",
 )
 INVALID_ARGUMENT = 1
 

@@ -10,7 +10,7 @@ from ._arguments.values import Values, no_values
 from ._core.options import frozen, integer
 from ._core.promotion import promote
 from ._core.types import FLOAT64, MOST_NESTING, strong
-from ._ir import Description, Fixed, Group, Scope, lazy, staged, storage
+from ._ir import Description, Fixed, Group, Scope, derived, lazy, staged, storage
 
 __all__ = [
     "CacheModifiedInputIterator",
@@ -19,6 +19,7 @@ __all__ = [
     "DiscardIterator",
     "PermutationIterator",
     "ReverseIterator",
+    "SegmentIterator",
     "ShuffleIterator",
     "SubarrayIterator",
     "TransformIterator",
@@ -207,6 +208,21 @@ class ReverseIterator(Iterator):
 
     def __init__(self, it: Any) -> None:
         super().__init__(it)
+
+
+class SegmentIterator(Iterator):
+    """For item `i` of a sequence that `offsets` cut: `(its segment, its position in that)`, or (-1, -1) outside all.
+
+    It is endless. Beside the items, it shares out work for each item of each list evenly.
+
+    >>> par.transform(lambda place: place, par.SegmentIterator(np.array([0, 2, 2, 3])), num_items=3)
+    (array([0, 0, 2]), array([0, 1, 0]))
+    """
+
+    _node = derived.segments
+
+    def __init__(self, offsets: Any) -> None:
+        super().__init__(offsets)
 
 
 def _shuffled(position: Any, n: Any, half_bits: Any, seed: Any) -> Any:

@@ -1,6 +1,7 @@
 // Counts the input's values, which are bin numbers: `num_groups` of them, or -1 for none.
 //
-// Each block counts in shared memory, with 32 or 16 bits a bin, or else straight in the scratch.
+// Each block counts in shared memory, with 32 or 16 bits a bin, or else straight in the scratch. Then the bins
+// that come first take lines of a cache, so that the commonest do not queue up on one address.
 // With 32 bits the scratch holds a row of counts for each block, so it needs no clearing; else it holds 64-bit totals.
 // A second launch hands the counts out. A lone block with 32 bits does that itself.
 #pragma once
@@ -32,20 +33,27 @@ CCCL_KERNEL(cccl_histogram, HistogramPlan) {
   Thread thread(launch, state);
   u64* const totals = reinterpret_cast<u64*>(launch.scratch);
   unsigned* const by_block = reinterpret_cast<unsigned*>(launch.scratch);
-  const int bins = launch.num_groups, width = plan.bits_a_bin;
+  const int bins = launch.num_groups, width = plan.bits_a_bin, cache_lines = plan.cache_lines;
   if (plan.stage == HistogramPlan::hand_out) {
     if (width == 32) return add_rows(thread, by_block, bins, plan.blocks);
     const i64 bin = i64(blockIdx.x) * threads + threadIdx.x;
     if (bin < bins) thread.note(cccl_count(&state, bin, totals[bin]));
     return;
   }
-  for (int i = threadIdx.x; i < (i64(bins) * width + 31) / 32; i += threads) counts[i] = 0;
+  for (int i = threadIdx.x; i < (width ? (i64(bins) * width + 31) / 32 : 2 * cache_lines); i += threads) counts[i] = 0;
   __syncthreads();
 
   // Without 32-bit counts, neighbours in one bin are added together, or they would queue up on one address.
   int last = 0, repeats = 0;
   auto flush = [&] {
-    if (!width) return void(atomicAdd(&totals[last], u64(repeats)));
+    if (!width) {
+      unsigned* const line = counts + __umulhi(last * 0x9E3779B1u, cache_lines);  // a bin plus one, and later its count
+      unsigned owner = atomicAdd(line, 0);
+      if (!owner) owner = atomicCAS(line, 0, last + 1);
+      if (owner && owner != last + 1) return void(atomicAdd(&totals[last], u64(repeats)));
+      if (atomicAdd(line + cache_lines, repeats) > ~unsigned(repeats)) atomicAdd(&totals[last], 1ULL << 32);
+      return;
+    }
     // Whoever takes a half-word past 0x8000 moves that much out. A block cannot add as much again meanwhile.
     const int shift = last % 2 * 16;
     const unsigned before = atomicAdd(&counts[last / 2], repeats << shift) >> shift & 0xFFFF;
@@ -83,6 +91,8 @@ CCCL_KERNEL(cccl_histogram, HistogramPlan) {
   if (repeats) flush();
   __syncthreads();
 
+  for (int line = threadIdx.x; line < cache_lines && !width; line += threads)
+    if (counts[line]) atomicAdd(&totals[counts[line] - 1], u64(counts[line + cache_lines]));
   for (int bin = threadIdx.x; bin < bins && width; bin += threads) {
     if (width == 16) {
       if (const u64 count = counts[bin / 2] >> bin % 2 * 16 & 0xFFFF) atomicAdd(&totals[bin], count);

@@ -113,15 +113,16 @@ CCCL_INLINE void sweep(RadixSorter& sorter, Sweep::TempStorage& shared, unsigned
   Record* to = sorter.records(1 - pass % 2);
   Kept* kept_to = sorter.carried(1 - pass % 2);
   if constexpr (mode & CCCL_DIRECT) {
-    // There is an even number of passes, which go between the one buffer and the output.
+    // The passes go between the one buffer and the output, where the last ends.
+    const bool to_output = (key_bytes - pass) % 2;
     const i64 start = sorter.row_start();
     Record* const out = Output::base<Record, 0>(sorter.state) + start;
-    to = pass % 2 ? out : sorter.records(0);
-    from = pass % 2 ? sorter.records(0) : pass ? out : Input::base<Record, 0>(sorter.state) + start;
+    to = to_output ? out : sorter.records(0);
+    from = !pass ? Input::base<Record, 0>(sorter.state) + start : to_output ? sorter.records(0) : out;
     if constexpr (kept_words > 0) {
       Kept* const kept_out = Output::base<Kept, 1>(sorter.state) + start;
-      kept_to = pass % 2 ? kept_out : sorter.carried(0);
-      kept_from = pass % 2 ? sorter.carried(0) : pass ? kept_out : Input::base<Kept, 1>(sorter.state) + start;
+      kept_to = to_output ? kept_out : sorter.carried(0);
+      kept_from = !pass ? Input::base<Kept, 1>(sorter.state) + start : to_output ? sorter.carried(0) : kept_out;
     }
   }
   const RadixLayout layout = sorter.layout();

@@ -10,7 +10,6 @@ namespace cccl {
 
 constexpr bool is_grouped = mode & (CCCL_BY_OFFSETS | CCCL_BY_ROWS);
 
-using Record = Bits<value_words>;
 using Key = Bits<mode & CCCL_BY_LESS ? value_words : rank_words>;  // what is compared: the item, or its rank
 using Candidate = Bits<sizeof(Key) / 4 + 1>;                       // a rank, tagged with its item's position
 
@@ -18,19 +17,6 @@ CCCL_INLINE Candidate worst() {
   Candidate result;
   for (unsigned& word : result.words) word = 0xFFFFFFFF;
   return result;
-}
-
-CCCL_INLINE Record to_record(Value value) {
-  Record record;
-  split(value, record.words);
-  return record;
-}
-
-template <int Count>
-CCCL_INLINE Value to_value(const Bits<Count>& record) {
-  Value value;
-  join(record.words, value);
-  return value;
 }
 
 struct Sorter : Thread {

@@ -7,8 +7,9 @@ namespace cccl {
 
 struct HistogramPlan {
   enum Stage { count, hand_out } stage;
-  int bits_a_bin;  // in shared memory; 0 to count straight in the scratch
-  i64 blocks;      // that count
+  int bits_a_bin;   // in shared memory; 0 to count straight in the scratch
+  int cache_lines;  // in that case
+  i64 blocks;       // that count
 };
 
 }  // namespace cccl

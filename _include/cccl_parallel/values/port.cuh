@@ -232,6 +232,13 @@ struct Runs : Leaves::template Run<Count>... {
     return is_set;
   }
 
+  CCCL_INLINE int label(Thread& thread, i64 first, int k) {
+    const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
+    i64 slot = -1;
+    thread.note(cccl_label(&thread.state, first + k, leaves, &slot));
+    return slot;
+  }
+
   CCCL_INLINE void pick(Thread& thread, i64 first, int k, void* kept) {
     const void* leaves[] = {Leaves::template Run<Count>::item(k)..., nullptr};
     thread.note(cccl_pick(&thread.state, first + k, leaves, kept));

@@ -7,10 +7,17 @@
 
 #define CCCL_INLINE __device__ __forceinline__
 // A kernel may name the type of a third parameter, its `plan`.
-#define CCCL_KERNEL(name, ...)                                                     \
-  extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm) \
-      name(const __grid_constant__ cccl::Launch launch,                            \
-           const __grid_constant__ cccl::State state __VA_OPT__(, const __grid_constant__ cccl::__VA_ARGS__ plan))
+#define CCCL_BODY(...)                                   \
+  CCCL_INLINE void cccl_body(const cccl::Launch& launch, \
+                             const cccl::State& state __VA_OPT__(, const cccl::__VA_ARGS__& plan))
+#define CCCL_KERNEL(name, ...)                                                                                       \
+  CCCL_BODY(__VA_ARGS__);                                                                                            \
+  extern "C" __global__ void __launch_bounds__(cccl::threads, cccl::blocks_per_sm)                                   \
+      name(const __grid_constant__ cccl::Launch launch,                                                              \
+           const __grid_constant__ cccl::State state __VA_OPT__(, const __grid_constant__ cccl::__VA_ARGS__ plan)) { \
+    if (cccl::may_begin(state)) cccl_body(launch, state __VA_OPT__(, plan));                                         \
+  }                                                                                                                  \
+  CCCL_BODY(__VA_ARGS__)
 
 namespace cccl {
 
@@ -71,6 +78,21 @@ CCCL_INLINE void join(const unsigned* words, Words<Wide, Narrow>& value) {
   }
 }
 
+using Record = Bits<value_words>;
+
+CCCL_INLINE Record to_record(Value value) {
+  Record record;
+  split(value, record.words);
+  return record;
+}
+
+template <int Count>
+CCCL_INLINE Value to_value(const Bits<Count>& record) {
+  Value value;
+  join(record.words, value);
+  return value;
+}
+
 CCCL_INLINE int lane_id() { return threadIdx.x % 32; }
 CCCL_INLINE int warp_id() { return threadIdx.x / 32; }
 
@@ -110,6 +132,16 @@ CCCL_INLINE Count running_count(Count count) {
   return count;
 }
 
+CCCL_INLINE bool may_begin(const State& state) {
+#if __CUDA_ARCH__ >= 900
+  // The launch may have begun while the stream's previous kernel was still running.
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  i64 is_needed = 1;
+  if constexpr (mode & CCCL_GATED) cccl_needed(&state, &is_needed);
+  return is_needed;
+}
+
 // A faulting thread carries on, since others may be waiting for it, and reports when it ends.
 // If no operator can fail, the linker removes all of this.
 struct Thread {
@@ -117,12 +149,7 @@ struct Thread {
   const State& state;
   unsigned status = 0;
 
-  CCCL_INLINE Thread(const Launch& launch, const State& state) : launch(launch), state(state) {
-#if __CUDA_ARCH__ >= 900
-    // The launch may have begun while the stream's previous kernel was still running.
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
-  }
+  CCCL_INLINE Thread(const Launch& launch, const State& state) : launch(launch), state(state) {}
 
   CCCL_INLINE ~Thread() {
     if (status && launch.fault) *static_cast<volatile u64*>(launch.fault) = u64(launch.fault_tag) << 32 | status;

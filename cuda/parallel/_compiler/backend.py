@@ -85,7 +85,7 @@ class Backend:
     def narrow_half(self, builder: Any, value: Any) -> Any:
         raise NotImplementedError
 
-    def atomic_add(self, builder: Any, address: Any, value: Any, scalar: Type) -> Any:
+    def atomic(self, builder: Any, operation: str, address: Any, operands: list[Any], scalar: Type) -> Any:
         raise NotImplementedError
 
     def link_raw(self, unit: Unit, code: RawCode, passed: list[Type]) -> None:

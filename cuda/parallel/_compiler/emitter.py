@@ -218,6 +218,21 @@ class LlvmEmitter(Emitter):
         builder.position_at_end(done)
         return lower
 
+    def repeat(self, start: Value, step: Callable[[Value], tuple[Value, Value]]) -> Value:
+        """`step` gives the next value, and whether to take another step."""
+        builder, entry = self.builder, self.builder.block
+        body, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        current = Value(self, start.type, builder.phi(start.llvm.type))
+        following, goes_on = step(current)
+        following = self.cast(following, start.type)
+        current.llvm.add_incoming(start.llvm, entry)
+        current.llvm.add_incoming(following.llvm, builder.block)
+        builder.cbranch(goes_on.llvm, body, done)
+        builder.position_at_end(done)
+        return following
+
     def when(self, condition: Value) -> Any:
         return self.builder.if_then(condition.llvm)
 
@@ -249,6 +264,11 @@ class LlvmEmitter(Emitter):
 
     def store_word(self, word: Any, address: Any, align: int) -> None:
         self.builder.store(word, self.builder.bitcast(address, word.type.as_pointer()), align=align)
+
+    def atomic(self, operation: str, address: Any, *operands: Value) -> Value:
+        """Returns what was there. "add", unsigned "max", or "cas" with what it expects and what it then stores."""
+        scalar, words = self.scalar_of(operands[0]), [operand.llvm for operand in operands]
+        return Value(self, operands[0].type, self.backend.atomic(self.builder, operation, address, words, scalar))
 
     def in_state(self, offset: int) -> Any:
         return self.advance(self.state, offset)

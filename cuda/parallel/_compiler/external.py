@@ -10,7 +10,7 @@ from numba.core import types as nb
 
 from .._core import types
 from . import containers
-from .numba_types import Changeable, Unsupported, from_numba, scalar_of, show, to_numba
+from .numba_types import Changeable, Unsupported, scalar_of, show, to_numba
 
 if TYPE_CHECKING:
     from .._ir import Value
@@ -68,6 +68,6 @@ def atomic_add(g: LlvmEmitter, array: Value, index: Value, value: Value) -> Valu
         address = containers.address_in_table(g, array, indices)
         bits = g.wrap(nb.int64, g.builder.ptrtoint(address, ir.IntType(64)))
         g.check((bits & item.size - 1).equals(0), ValueError, "atomic_add needs an aligned array")
-        return g.backend.atomic_add(g.builder, address, g.convert(value, item).llvm, from_numba(array.type.dtype))
+        return g.atomic("add", address, g.convert(value, item)).llvm
 
     return g._value(to_numba(item), emit)

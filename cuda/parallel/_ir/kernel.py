@@ -31,6 +31,9 @@ SIGNATURES = {
     "carry": (("index",), "kept"),
     "place": (("index", "index", "index", "value", "kept"), None),
     "count": (("index", "index"), None),
+    "label": (("index", "leaves"), "index"),
+    "wanted": (("index", "index"), "index"),
+    "needed": ((), "index"),
 }
 BAD_OFFSETS = "the offsets must not fall, be negative or pass the end of the axis that they cut, by default the first"
 
@@ -74,8 +77,9 @@ class Kernel:
     reads_before_writing = False  # whether any overlap of inputs and outputs is harmless
     loads_once = False  # whether making an item of the input may have effects
 
-    numbers_at: int  # these two are set by `Call.launch`
+    numbers_at: int  # these are set by `Call.launch`
     state_bytes: int
+    gate: Node | None = None
 
     def __init__(self, **parts: Any) -> None:
         vars(self).update(parts)
@@ -83,6 +87,10 @@ class Kernel:
     @property
     def key(self) -> Any:
         return type(self).__name__, *((name, key_of(part)) for name, part in vars(self).items())
+
+    def needed(self, g: Emitter) -> Value:
+        assert self.gate
+        return self.gate.load(g, g.integer(0))
 
     def item(self, g: Emitter, index: Value) -> Value:
         return self.input.node.load(g, index)

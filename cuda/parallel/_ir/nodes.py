@@ -27,6 +27,8 @@ Description = tuple[Any, ...]  # hashable: what makes the node, and then its par
 class Scope:
     """Builds the nodes of one call. They claim the call's values and lengths in the order in which those were read."""
 
+    is_sketch = False  # then the lengths mean nothing
+
     def __init__(self, name: str, lengths: Iterable[Any]) -> None:
         self.name, self.lengths = name, iter(lengths)
         self.slots = 0
@@ -215,7 +217,7 @@ class Group(Node):
     def shape(self) -> Shape | None:  # type: ignore[override]
         if not (finite := shapes.distinct(child.shape for child in self.children)):
             return None
-        if not all(shapes.broadcasts(shape, shapes.widest(finite)) for shape in finite):
+        if not (self.scope.is_sketch or all(shapes.broadcasts(shape, shapes.widest(finite)) for shape in finite)):
             raise ValueError(f"the shapes in {self.name} do not broadcast: {', '.join(map(str, finite))}")
         return shapes.widest(finite)
 

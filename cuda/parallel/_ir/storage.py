@@ -129,7 +129,7 @@ class Array(Node):
         item_layout = (len(self.item_axes), self.item_strides_at) if self.item_axes else None
         return self.declared, self.at, self.align, self.layout, self.leaf, self.hint, item_layout
 
-    def _address(self, g: Emitter, index: Value) -> Any:
+    def address(self, g: Emitter, index: Value) -> Any:
         if self.leaf is not None and g.leaves is not None:
             return g.leaf_address(self.leaf)
         offset = index * self.layout if isinstance(self.layout, int) else self.layout.offset(g, index)
@@ -145,7 +145,7 @@ class Array(Node):
                 return g.read(self.stored, address, self.align)
             return g.compound([read(part, axis + 1) for part in self._parts(g, address, axis)], "array")
 
-        return read(self._address(g, index), 0)
+        return read(self.address(g, index), 0)
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         def write(address: Any, value: Value, axis: int) -> None:
@@ -154,7 +154,7 @@ class Array(Node):
             for part, field in zip(self._parts(g, address, axis), g.fields(value), strict=True):
                 write(part, field, axis + 1)
 
-        write(self._address(g, index), value, 0)
+        write(self.address(g, index), value, 0)
 
 
 class CapturedArray(Array):

@@ -26,6 +26,7 @@ class State:
         self.fields: list[Field] = []
         self.numbers: list[int] = []
         self.numbers_at = self.effects = 0
+        self.mode = 0  # what its nodes ask of the kernel
         self.arrays: list[Any] = []  # as they were bound
 
     def place(self, field: Field) -> int:

@@ -8,12 +8,12 @@ from .._ir.raw import expect_result
 from .._ir.storage import CapturedArray
 
 # Each list is in the order of reading, so that the first array is the one that users would call so.
-INPUTS = ("keys", "ordered", "x", "xs")
-SEQUENCES = (*INPUTS, "edges", "out", "count", "offsets")
+INPUTS = ("keys", "ordered", "x", "xs", "left", "right", "values")
+SEQUENCES = (*INPUTS, "edges", "out", "count", "offsets", "labels", "where", "weights", "q")
 TESTS = ("pred", "preds", "less", "equal")
 FUNCTIONS = ("f", "op", "map", "finish", "key", *TESTS)
 NODES = (*SEQUENCES, *FUNCTIONS, "init")
-LENGTHS = ("num_items", "num_segments", "k")  # a new one costs no new checks. Any other name is an option
+LENGTHS = ("num_items", "num_segments", "k", "window")  # a new one costs no new checks. Any other name is an option
 
 
 class Arguments:
@@ -23,10 +23,17 @@ class Arguments:
     xs: Node
     keys: Node
     ordered: Node
+    left: Node
+    right: Node
+    values: Node
     edges: Node | None
     out: Node | None
     count: Node | None  # where a plan says how long its results are
     offsets: Node | None
+    labels: Node | None
+    where: Node | None
+    weights: Node | None
+    q: Node | None
     init: Node | None
     f: Node
     op: Node
@@ -42,6 +49,9 @@ class Arguments:
 
     def __init__(self, **given: Any) -> None:
         vars(self).update(given)
+
+    def replacing(self, **changes: Any) -> "Arguments":
+        return Arguments(**vars(self) | changes)
 
     def outputs(self, parts: int) -> tuple[Node | None, ...]:
         if self.out is None:

@@ -3,12 +3,13 @@
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 from .._arguments.foreign import NO_LIBRARY
-from .._core import promotion, types
+from .._core import modes, promotion, types
 from .._core.options import integer
 from .._core.shapes import ENDLESS, Axis, Shape
 from .._core.types import Compound, Scalar, Type
@@ -35,21 +36,20 @@ from .._ir import (
 from .._ir.lazy import Exact, Flip
 from .._ir.library import NUMPY, Library
 from .._ir.storage import HOST, NOWHERE, SCRATCH, Array
-from .._targets import default_device, target_of
+from .._targets import Target, default_device, target_of
 from .._targets.prepared import ALIGNMENT
 
 Build = Callable[[list[Any]], Any]
 
 
 class Call(Scope):
-    is_sketch = False
-
     def __init__(self, name: str, lengths: Iterable[Any], planned: bool = False) -> None:
         super().__init__(name, lengths)
         self.planned = planned  # the two-phase form, whose outputs may be longer than needed
         self.pipeline = Pipeline(name, planned, debug=os.environ.get("CUDA_PARALLEL_DEBUG", "0") not in ("", "0"))
         self.state = State()  # of the next kernel
         self.stand_in: Callable[[int], list[Axis]] | None = None
+        self._gate: Node | None = None
 
     # Where it runs.
 
@@ -58,6 +58,11 @@ class Call(Scope):
         if any(array.device == NOWHERE for array in self.arrays):
             return NOWHERE
         return int(self.arrays[0].device) if self.arrays else default_device()
+
+    @cached_property
+    def target(self) -> Target:
+        """For the choice of a method."""
+        return target_of(self.device)
 
     @property
     def library(self) -> Library:
@@ -204,9 +209,18 @@ class Call(Scope):
     def _view(self, node: Node, walk: Walk) -> View:
         return View(self.state, walk, walk.shape)
 
+    @contextmanager
+    def only_if(self, condition: Node | None) -> Iterator[None]:
+        """The kernels that are added meanwhile do nothing unless an earlier one has made the first item true."""
+        self._gate = condition
+        yield
+        self._gate = None
+
     def launch(self, kernel: Kernel, sizes: Sizes) -> None:
         """Adds a kernel, with all that was bound since the one before."""
+        kernel.gate = self._gate and self.bind(self._gate)
         state, self.state = self.state, State()
+        kernel.mode |= state.mode | modes.GATED * bool(kernel.gate)
         if state.size > MOST_STATE_BYTES:
             raise ValueError(
                 f"the arguments and captured values of {self.name} take {state.size} bytes, and the limit is "

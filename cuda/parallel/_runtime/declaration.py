@@ -32,6 +32,9 @@ def make(dispatcher, first):
         return dispatcher.call(stream, {arguments})
     return {name}
 """
+_COUNT_LABELS = """if labels is not None and num_segments is None:
+            num_segments = Algorithm.count_labels(labels, num_items, stream)
+        """
 
 
 def entry(name: str, signature: inspect.Signature, prelude: str, arguments: list[str], *closure: Any) -> Any:
@@ -52,6 +55,7 @@ def entry(name: str, signature: inspect.Signature, prelude: str, arguments: list
 
 class Algorithm:
     on_lazy_arrays: ClassVar[Callable[..., Any]]  # `_interop` supplies it
+    count_labels: ClassVar[Callable[..., int]]  # and `algorithms` this
 
     def __init__(self, name: str, function: Callable[..., Any], set_up: SetUp, fixed: dict[str, Any]) -> None:
         self.name, self.set_up, self.signature = name, set_up, inspect.signature(function)
@@ -98,7 +102,8 @@ def algorithm(set_up: SetUp, name: str = "", tries_first: bool = False, **fixed:
     def declare(function: Function) -> Function:
         declared = Algorithm(name or function.__name__, function, set_up, fixed)
         by_name = ", ".join(f"{parameter}={parameter}" for parameter in declared.signature.parameters)
-        prelude = f"if (result := first({by_name})) is not None: return result" * tries_first
+        prelude = _COUNT_LABELS * ("labels" in declared.signature.parameters)
+        prelude += f"if (result := first({by_name})) is not None: return result" * tries_first
         arguments = ["None", *declared.dispatcher.names]
         public: Function = entry(declared.name, declared.signature, prelude, arguments, declared.dispatcher, function)
         update_wrapper(public, function)

@@ -25,12 +25,12 @@ from .declaration import ALGORITHMS, Algorithm, entry
 from .dispatch import Dispatcher
 
 _NAMES = {"x": "d_in", "xs": "d_in", "keys": "d_keys", "ordered": "d_ordered", "init": "h_init", "edges": "bins"}
-_NAMES |= {"f": "op", "count": "d_count"}
+_NAMES |= {"f": "op", "count": "d_count", "left": "d_left", "right": "d_right", "values": "d_values"}
 _DOC = """Plans `{of}`, with its keywords. Call the plan as `plan{usage}`.
 
 >>> arrays = {0}
 >>> plan = par.{of}_into(*arrays{1})
->>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
+>>> _ = plan(np.empty(plan(None, *arrays{3}), np.uint8), *arrays{3})
 >>> print(*arrays[{inputs}:])
 {2}
 """
@@ -70,9 +70,7 @@ class Plan:
         cls.labels = {name: _NAMES.get(name, name) for name in [*dispatcher.nodes, *["count"] * counted]}
         cls.labels["out"] = f"({outputs})" if "," in outputs else outputs
         optional = ["num_items", *["h_init"] * ("init" in cls.labels), "stream"]
-        optional += [
-            cls.labels[name] for name in SEQUENCES if name in cls.labels and name not in (*INPUTS, "out", "count")
-        ]
+        optional += [cls.labels[name] for name in SEQUENCES if name in cls.labels and name not in cls.positional()]
         parameters = [
             Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("self", "temp_storage", *cls.arrays())
         ]
@@ -86,9 +84,16 @@ class Plan:
             cls.__call__ = cls.run  # type: ignore[method-assign]
 
     @classmethod
+    def inputs(cls) -> list[str]:
+        return [name for name in INPUTS if name in cls.labels] or ["labels"]
+
+    @classmethod
+    def positional(cls) -> list[str]:
+        return [*cls.inputs(), "out", *["count"] * ("count" in cls.labels)]
+
+    @classmethod
     def arrays(cls) -> list[str]:
-        labels = (cls.labels[name] for name in (*INPUTS, "out", "count") if name in cls.labels)
-        return [part for label in labels for part in label.strip("()").split(", ")]
+        return [part for name in cls.positional() for part in cls.labels[name].strip("()").split(", ")]
 
     @classmethod
     def _dispatcher_for(cls, prepare: Any) -> Dispatcher:
@@ -107,6 +112,8 @@ class Plan:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        for name in (name for name in self.labels if state and name not in (*FUNCTIONS, *self._samples)):
+            self._samples[name], self._types[name] = _sample(name, None), None  # newer than the stored plan
         self._bound = self._dispatcher_for(self._prepare), *self._functions.values()
 
     def __reduce__(self) -> Any:
@@ -130,7 +137,7 @@ class Plan:
         for name, target in [(name, Cuda(0, devices.parse_arch(name))) for name in archs]:
             for layout, length in itertools.product(_SAMPLE_LAYOUTS, _SAMPLE_LENGTHS):
                 call, arguments = self._sketch()
-                call.stand_in, call.length = layout, length
+                call.stand_in, call.length, call.target = layout, length, target
                 self.algorithm.set_up(call, arguments)
                 kernels = [target.choose(step).kernel for step in call.pipeline.steps]
                 cubins.setdefault(name, [target.program(kernel, call.pipeline.debug) for kernel in kernels][-1].owner)
@@ -155,19 +162,17 @@ def _blank(name: str) -> Plan:
     return object.__new__(_PLANS[name])
 
 
-def planner(
-    of: str, example: tuple[str, str, str], outputs: str = "d_out", counted: bool = False
-) -> Callable[..., Plan]:
+def planner(of: str, example: tuple[str, ...], outputs: str = "d_out", counted: bool = False) -> Callable[..., Plan]:
     """An algorithm's `_into` twin. After the arrays it takes the algorithm's own parameters, but for those of a run.
 
-    `example` is source for its docstring: the arrays, any further arguments, and what the outputs then hold.
+    `example` is source for its docstring: the arrays, any further arguments, what the outputs then hold, and any
+    further arguments of a call.
     """
     cls: type[Plan] = new_class("Plan", (Plan,), {"of": of, "outputs": outputs, "counted": counted})
     cls.__module__ = "cuda.parallel"
     parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in cls.arrays()]
-    own = [
-        p for p in cls.algorithm.signature.parameters.values() if p.name not in (*INPUTS, "out", "num_items", "stream")
-    ]
+    of_a_run = *cls.positional(), "num_items", "stream"
+    own = [p for p in cls.algorithm.signature.parameters.values() if p.name not in of_a_run]
     signature = inspect.Signature(parameters + [p.replace(name=_NAMES.get(p.name, p.name)) for p in own])
 
     def plan(*arguments: Any, **keywords: Any) -> Plan:
@@ -182,7 +187,7 @@ def planner(
         return cls(**{name: given.pop(label) for name, label in cls.labels.items()}, **given)
 
     usage = str(inspect.signature(cls.run)).replace("self, ", "")
-    plan.__doc__ = _DOC.format(*example, of=of, usage=usage, inputs=sum(name in cls.labels for name in INPUTS))
+    plan.__doc__ = _DOC.format(*example, "", of=of, usage=usage, inputs=len(cls.inputs()))
     vars(plan).update(__signature__=signature.replace(return_annotation="Plan"))
     plan.__name__ = plan.__qualname__ = f"{of}_into"
     plan.__annotations__ = {"return": Plan}

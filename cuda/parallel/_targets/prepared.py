@@ -59,6 +59,10 @@ class Direct(NamedTuple):
     work: str = ""  # further arguments
 
 
+class TooShort(Exception):
+    """Holds the length that a result turned out to need. Nothing was written to it."""
+
+
 class Prepared:
     direct: Direct | None = None
     look_ups = 0
@@ -182,6 +186,8 @@ class Prepared:
             each = cuts if isinstance(cuts, tuple) else (cuts,) * len(result)
             parts = [self._cut(*pair, counts, may_copy) for pair in zip(result, each, strict=True)]
             return getattr(type(result), "_make", tuple)(parts)
+        if cuts is not None and counts[cuts] > result.shape[0]:
+            raise TooShort(counts[cuts])
         return result if cuts is None else self.front(result, counts[cuts], may_copy)
 
     def front(self, array: Any, count: int, may_copy: bool) -> Any:

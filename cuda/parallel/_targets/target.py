@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from .._core import types
 from .._core.errors import Messages
@@ -38,6 +38,12 @@ class Target:
     """Those that share their code are equal."""
 
     device: int = field(compare=False)
+    # For reductions by label: the bytes of one table for all labels, and of one for a part of them; and the fewest
+    # items that are worth a table.
+    table_bytes: ClassVar[int]
+    part_bytes: ClassVar[int]
+    table_items: ClassVar[int]
+    has_tally: ClassVar[bool] = False
 
     def compiler(self) -> Backend:
         """For types alone. It is loaded only when the cache cannot answer."""

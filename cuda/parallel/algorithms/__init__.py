@@ -3,7 +3,10 @@
 from ._folds.argreduce import argmax, argmax_into, argmin, argmin_into
 from ._folds.reduce import reduce, reduce_into
 from ._folds.scan import exclusive_scan, exclusive_scan_into, inclusive_scan, inclusive_scan_into
+from ._groups.labels import group, group_into
 from ._histograms.histogram import histogram, histogram_into
+from ._keys.matches import isin, isin_into, join, join_into
+from ._keys.unique import unique, unique_into
 from ._selections.by_key import (
     reduce_by_key,
     reduce_by_key_into,
@@ -15,7 +18,7 @@ from ._selections.by_key import (
     unique_by_key_into,
 )
 from ._selections.select import partition, partition_into, select, select_into
-from ._selections.unique import unique, unique_into
+from ._sorts.quantile import median, median_into, quantile, quantile_into
 from ._sorts.searchsorted import searchsorted, searchsorted_into
 from ._sorts.sort import argsort, argsort_into, sort, sort_by_key, sort_by_key_into, sort_into
 from ._sorts.top_k import top_k, top_k_into
@@ -30,12 +33,22 @@ __all__ = [
     "argsort_into",
     "exclusive_scan",
     "exclusive_scan_into",
+    "group",
+    "group_into",
     "histogram",
     "histogram_into",
     "inclusive_scan",
     "inclusive_scan_into",
+    "isin",
+    "isin_into",
+    "join",
+    "join_into",
+    "median",
+    "median_into",
     "partition",
     "partition_into",
+    "quantile",
+    "quantile_into",
     "reduce",
     "reduce_by_key",
     "reduce_by_key_into",

@@ -5,20 +5,12 @@ from typing import Any
 
 from .._core import promotion, shapes, types
 from .._core.options import flag
-from .._ir import Emitter, Kernel, Sizes, Value, Walk, stored_type
+from .._ir import Sizes, Walk, stored_type
 from .._ir.lazy import StarMap
 from .._ir.raw import expect_result
 from .._runtime import Arguments, Call, Plan, algorithm, split_num_items
+from ._composing import Transform
 from ._groups import memory_order
-
-
-class Transform(Kernel):
-    pattern = "transform"
-    in_place = loads_once = True
-
-    def store(self, g: Emitter, index: Value, value: Value) -> None:
-        assert self.output
-        self.output.node.store(g, index, value)
 
 
 def _set_up(call: Call, given: Arguments) -> None:

@@ -35,7 +35,13 @@ typedef struct {
 
 /* ---- Describing a program ---- */
 
-typedef enum { CCCL_LOAD_DEFAULT, CCCL_LOAD_STREAM, CCCL_LOAD_GLOBAL, CCCL_LOAD_READONLY, CCCL_LOAD_VOLATILE } cccl_hint;
+typedef enum {
+  CCCL_LOAD_DEFAULT,
+  CCCL_LOAD_STREAM,
+  CCCL_LOAD_GLOBAL,
+  CCCL_LOAD_READONLY,
+  CCCL_LOAD_VOLATILE
+} cccl_hint;
 
 /* One array of a port. If it is contiguous, the kernel moves it itself, up to 16 bytes at a time. */
 typedef struct {
@@ -59,7 +65,7 @@ typedef struct {
   int32_t kept_words;  /* the size of what a selection keeps, or a sort carries along, in 32-bit words */
   int32_t key_bytes;   /* the size of the ranks that a sort orders by */
   int32_t commutative;
-  int32_t mode;        /* cccl_mode bits */
+  int32_t mode; /* cccl_mode bits */
   int32_t fastmath;
   int32_t line_info;
   cccl_port input;
@@ -80,14 +86,14 @@ typedef struct {
   int64_t device;
   int64_t num_items;
   int64_t num_groups;
-  int64_t inner;       /* along an axis: how many items lie between neighbours in a group; else 0 */
-  int64_t outer;       /* where offsets cut the middle axis of (outer, length, inner); 0 counts as 1 */
-  size_t* size_out;    /* if not null, receives the scratch size: at least 1, and enough for any smaller call */
+  int64_t inner;    /* along an axis: how many items lie between neighbours in a group; else 0 */
+  int64_t outer;    /* where offsets cut the middle axis of (outer, length, inner); 0 counts as 1 */
+  size_t* size_out; /* if not null, receives the scratch size: at least 1, and enough for any smaller call */
   size_t temp_storage_bytes;
-  void* stream;        /* a CUstream of the device's primary context */
-  uint64_t* fault;     /* optional, from cccl_allocate_faults: set to fault_tag << 32 | status if an operator fails */
+  void* stream;    /* a CUstream of the device's primary context */
+  uint64_t* fault; /* optional, from cccl_allocate_faults: set to fault_tag << 32 | status if an operator fails */
   uint64_t fault_tag;
-  void* temp_storage;  /* any alignment and contents; null launches nothing */
+  void* temp_storage; /* any alignment and contents; null launches nothing */
 } cccl_call;
 
 /* ---- Algorithms: build once, call any number of times on any device of that architecture, clean up ---- */
@@ -104,12 +110,16 @@ CCCL_ALGORITHM(segmented_reduce) /* num_groups segments, between num_groups + 1 
 CCCL_ALGORITHM(range_reduce)     /* num_groups ranges of rows, cccl_offset to cccl_end; disjoint if CCCL_BY_OFFSETS */
 CCCL_ALGORITHM(column_reduce)    /* the middle axis of (num_groups / inner, num_items / num_groups, inner) */
 CCCL_ALGORITHM(scan)
-CCCL_ALGORITHM(column_scan)      /* num_groups columns; with CCCL_BY_OFFSETS, num_groups segments of rows */
-CCCL_ALGORITHM(select)           /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
-CCCL_ALGORITHM(sort)             /* num_groups rows by radix, one after another */
-CCCL_ALGORITHM(merge_sort)       /* cccl_count(segment, rank) marks each rank below `inner` that a segment lacks */
-CCCL_ALGORITHM(top_k)            /* the first `inner` of each of num_groups rows */
-CCCL_ALGORITHM(histogram)        /* into num_groups bins */
+CCCL_ALGORITHM(column_scan) /* num_groups columns; with CCCL_BY_OFFSETS, num_groups segments of rows */
+CCCL_ALGORITHM(select)      /* into num_groups parts; with CCCL_BY_FLAGS, also reduces from each kept item on */
+CCCL_ALGORITHM(sort)        /* num_groups rows by radix, one after another */
+CCCL_ALGORITHM(merge_sort)  /* cccl_count(segment, rank) marks each rank below `inner` that a segment lacks */
+CCCL_ALGORITHM(top_k)       /* the first `inner` of each of num_groups rows */
+CCCL_ALGORITHM(histogram)   /* into num_groups bins */
+CCCL_ALGORITHM(table)       /* each of num_groups segments into `inner` slots, in order */
+CCCL_ALGORITHM(tally)       /* integers into num_groups labels of `inner` columns, in any order */
+CCCL_ALGORITHM(window)      /* each item with num_groups before it, in spans of `inner`; `outer` lines interleave */
+CCCL_ALGORITHM(nth)         /* `inner` items of each of num_groups ranges, by their places in its order */
 
 /* The kernel's source and its machine code, valid until the program's cleanup. */
 CCCL_API cccl_status cccl_program_code(const cccl_program*, cccl_bytes* source, cccl_bytes* cubin);
@@ -140,7 +150,8 @@ typedef struct {
   int (*is_interrupted)(void);
 } cccl_watch;
 
-/* Runs the stages in order, on the cores that the calling thread may use, up to the first fault. `watch` is optional. */
+/* Runs the stages in order, on the cores that the calling thread may use, up to the first fault. `watch` is optional.
+ */
 CCCL_API cccl_status cccl_host_run(cccl_loop loop, const void* call, const cccl_stage* stages, int64_t num_stages,
                                    int64_t most_threads, const cccl_watch* watch, int* fault);
 

@@ -11,7 +11,7 @@ import numpy as np
 import cuda.parallel as par
 
 from ..._ir import staged
-from ...algorithms._folds.fold import fieldwise
+from ...algorithms._folds.operators import fieldwise
 from .blocks import first_array, mapped
 
 Parts = list[tuple[int, Any]]  # the total of blocks without items is None

@@ -62,6 +62,8 @@ class OnHost(Prepared):
 
 
 class Cpu(Target):
+    table_bytes, part_bytes, table_items = 2 << 20, 1 << 20, 1 << 16
+
     def __repr__(self) -> str:
         return "cpu"
 
@@ -69,6 +71,9 @@ class Cpu(Target):
         from .compiler import backend
 
         return backend(False, False)
+
+    def choose(self, step: Step) -> Step:
+        return patterns.choose(step)
 
     def build(self, kernel: Kernel, debug: bool) -> Program:
         return programs.build(kernel, debug)

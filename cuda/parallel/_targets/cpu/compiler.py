@@ -1,7 +1,7 @@
 """A kernel's loop, with its functions inlined, as an object file for this processor."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -61,9 +61,12 @@ class CpuBackend(Backend):
     def narrow_half(self, builder: Any, value: Any) -> Any:
         return builder.bitcast(builder.fptrunc(value, llvm.HalfType()), llvm.IntType(16))
 
-    def atomic_add(self, builder: Any, address: Any, value: Any, scalar: Type) -> Any:
-        place = builder.bitcast(address, value.type.as_pointer())
-        return builder.atomic_rmw("fadd" if scalar.kind == "f" else "add", place, value, "monotonic")
+    def atomic(self, builder: Any, operation: str, address: Any, operands: list[Any], scalar: Type) -> Any:
+        place = builder.bitcast(address, operands[0].type.as_pointer())
+        if operation == "cas":
+            return builder.extract_value(builder.cmpxchg(place, *operands, "monotonic"), 0)
+        name = "umax" if operation == "max" else "fadd" if scalar.kind == "f" else "add"
+        return builder.atomic_rmw(name, place, *operands, "monotonic")
 
     def link_raw(self, unit: Unit, code: RawCode, passed: list[Type]) -> None:
         raise CompileError(f"the RawOperator {code.name} is code for a GPU, but the arrays are on the host")
@@ -78,7 +81,9 @@ class CpuBackend(Backend):
             local = g.builder.bitcast(cgutils.alloca_once(g.builder, I64, size=size // 8), BYTES)
             cgutils.raw_memcpy(g.builder, local, packed.llvm, I64(size), 1)
             k = g.compound([Value(g, nb.voidptr, local)], "members", (), members)
-            g.call(pattern.loop, k, stage, first, last)
+            g.state = g.advance(local, HEADER_BYTES)
+            with g.when(kernel.needed(g)) if kernel.gate else nullcontext():
+                g.call(pattern.loop, k, stage, first, last)
 
         unit.export(ENTRY, [nb.voidptr, nb.int64, nb.int64, nb.int64], body)
         context = binding.create_context()  # the global one would keep every kernel's constants and types

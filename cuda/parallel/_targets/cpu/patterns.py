@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._core import modes, types
-from ..._ir import Kernel, Sizes
-from .loops import folds, items, ranges, reduce, running, scan, sort
+from ..._ir import Kernel, Sizes, Step
+from .loops import folds, items, labels, long_sort, nth, ranges, reduce, running, scan, sort, windows
 from .threads import Stage
 
 Plan = tuple[list[Stage], int]  # and how many slots of scratch
@@ -114,6 +114,40 @@ def _plan_sort(kernel: Kernel, sizes: Sizes) -> Plan:
     return [Stage(1, count + groups), sorting], (2 + _stash_slots(kernel)) * count
 
 
+def _long_sorting(kernel: Kernel) -> dict[str, Any]:
+    is_small = types.slot_bytes(kernel.kept or types.INT64) <= 8  # then it travels in place of the index
+    return {"key_bytes": kernel.key_bytes, "moves_kept": is_small, "stashes": 0 if is_small else _stash_slots(kernel)}
+
+
+def _plan_long_sort(kernel: Kernel, sizes: Sizes) -> Plan:
+    count, chunks = sizes.num_items, long_sort.count_parts(sizes.num_items)
+    each, one = Stage(chunks, 2 * count), Stage(1, 0)
+    return [each, one, *[each, one, each] * kernel.key_bytes, each], long_sort.FRONT + _plan_sort(kernel, sizes)[1]
+
+
+def _tabling(kernel: Kernel) -> dict[str, Any]:
+    return {"levels": labels.LEVELS if kernel.mode & modes.ROUNDS else 1}
+
+
+def _plan_tables(kernel: Kernel, sizes: Sizes) -> Plan:
+    count, tables, slots, _ = sizes
+    tasks = min(tables, labels.MOST_TABLES)
+    return [Stage(tasks, 2 * count + tables * slots)], tasks * slots * _tabling(kernel)["levels"]
+
+
+def _windowing(kernel: Kernel) -> dict[str, Any]:
+    return {"longest_span": 1024 if types.slot_bytes(kernel.value) <= 16 else 32}
+
+
+def _plan_windows(kernel: Kernel, sizes: Sizes) -> Plan:
+    return [Stage(-(-sizes.num_items // (items.CHUNK // sizes.inner * sizes.inner)), 4 * sizes.num_items)], 0
+
+
+def _plan_nth(kernel: Kernel, sizes: Sizes) -> Plan:
+    count, groups, each, _ = sizes
+    return [Stage(groups, 8 * each * (count + 256 * groups), 8 * count * groups * kernel.has_segments)], 0
+
+
 class Pattern(NamedTuple):
     loop: Callable[..., None]  # of `k`, the stage, and its first and last task
     plan: Callable[[Kernel, Sizes], Plan]
@@ -134,7 +168,19 @@ PATTERNS = {
     ("select", 0): Pattern(scan.select, _plan_scan),
     ("select", modes.BY_FLAGS): Pattern(scan.by_flags, _plan_scan, _scanning),
     ("sort", 0): Pattern(sort.groups, _plan_sort, _sorting),
+    ("long_sort", 0): Pattern(long_sort.whole, _plan_long_sort, _long_sorting),
+    ("table", 0): Pattern(labels.tables, _plan_tables, _tabling),
+    ("window", 0): Pattern(windows.spans, _plan_windows, _windowing),
+    ("nth", 0): Pattern(nth.ranges, _plan_nth, lambda kernel: {"key_bytes": kernel.key_bytes}),
 }
+
+
+def choose(step: Step) -> Step:
+    """All threads share the sort of one long sequence."""
+    others = modes.BY_OFFSETS | modes.BY_ROWS | modes.BY_LESS | modes.FIRST_ONLY
+    if step.kernel.pattern == "sort" and not step.kernel.mode & others and step.sizes.num_items >= reduce.LEAST_SHARED:
+        step.kernel.pattern = "long_sort"
+    return step
 
 
 def pattern_of(kernel: Kernel) -> Pattern:

@@ -121,12 +121,14 @@ class GpuBackend(Backend):
     def narrow_half(self, builder: Any, value: Any) -> Any:
         return builder.asm(llvm.FunctionType(I16, [F32]), "cvt.rn.f16.f32 $0, $1;", "=h,f", [value], side_effect=False)
 
-    def atomic_add(self, builder: Any, address: Any, value: Any, scalar: Type) -> Any:
-        kind = f"{'f' if scalar.kind == 'f' else 'u'}{8 * scalar.size}"
-        register = {"f32": "f", "f64": "d", "u32": "r", "u64": "l"}[kind]
-        signature, place = llvm.FunctionType(value.type, [I64, value.type]), builder.ptrtoint(address, I64)
+    def atomic(self, builder: Any, operation: str, address: Any, operands: list[Any], scalar: Type) -> Any:
+        kind = f"{'b' if operation == 'cas' else 'f' if scalar.kind == 'f' else 'u'}{8 * scalar.size}"
+        register = ("fd" if scalar.kind == "f" else "rl")[scalar.size // 8]
+        word, place = operands[0].type, builder.ptrtoint(address, I64)
+        text = f"atom.global.{operation}.{kind} $0, [$1], $2{', $3' * (operation == 'cas')};"
+        constraints = f"={register},l" + f",{register}" * len(operands)
         return builder.asm(
-            signature, f"atom.add.{kind} $0, [$1], $2;", f"={register},l,{register}", [place, value], True
+            llvm.FunctionType(word, [I64, *[word] * len(operands)]), text, constraints, [place, *operands], True
         )
 
     def link_raw(self, unit: Unit, code: RawCode, passed: list[Type]) -> None:

@@ -48,7 +48,7 @@ def _is_direct(kernel: Kernel) -> bool:
             return False
         return node.leaf is not None and node.layout == stored.size == node.align >= 4 and not stored.swapped
 
-    if not (kernel.output and isinstance(kernel.output.node, Group)) or kernel.key_bytes % 2:
+    if not (kernel.output and isinstance(kernel.output.node, Group)) or (kernel.key_bytes % 2 and kernel.in_place):
         return False
     pairs = zip(kernel.input.node.children, kernel.output.node.children, strict=True)
     return all(is_plain(a) and is_plain(b) and a.declared == b.declared for a, b in pairs)
@@ -62,7 +62,10 @@ def functions(kernel: Kernel) -> list[str]:
     sort = f"load place {given(modes.BY_LESS, 'less', 'rank')} {'carry' * bool(kernel.kept)}"
     names = {
         "transform": "load store",
-        "histogram": "load count",
+        **dict.fromkeys(("histogram", "tally"), "load count"),
+        "table": "label load combine finish offset",
+        "window": "load combine finish initial",
+        "nth": "load finish offset end wanted",
         "segmented_reduce": "load combine finish offset",
         "range_reduce": f"{given(modes.WIDE, 'load_cell', 'load')} combine finish offset end",
         "select": f"flag pick keep count {given(modes.BY_FLAGS, 'load combine finish')}",
@@ -70,11 +73,11 @@ def functions(kernel: Kernel) -> list[str]:
         **dict.fromkeys(("scan", "column_scan"), f"{scan} {given(modes.BY_OFFSETS, 'offset copy')}"),
         **dict.fromkeys(("sort", "merge_sort", "top_k"), f"{sort} {given(modes.BY_OFFSETS, 'offset count')}"),
     }
-    return names[kernel.pattern].split()
+    return f"{names[kernel.pattern]} {given(modes.GATED, 'needed')}".split()
 
 
 def links_cub(kernel: Kernel) -> bool:
-    return "combine" in functions(kernel) and kernel.pattern not in ("range_reduce", "column_scan")
+    return "combine" in functions(kernel) and kernel.pattern not in ("range_reduce", "column_scan", "table", "window")
 
 
 def faults(kernel: Kernel) -> Messages:

@@ -2,48 +2,38 @@
 
 from typing import Any
 
+import numpy as np
+
+from ..._arguments.libraries import untraced
 from ..._core.options import flag
-from ..._ir import Emitter, Node, Value, Walk
-from ..._runtime import Arguments, Call, algorithm, planner
-from .._effects import made_once
-from .._groups import Cuts, Groups
-from .fold import Fold, Folding
-
-
-class Reduction(Folding):
-    def offset(self, g: Emitter, group: Value) -> Value:
-        return self.cuts.offset(g, group)
-
-    def end(self, g: Emitter, group: Value) -> Value:
-        return self.cuts.end(g, group)
-
-
-def reduction_parts(call: Call, groups: Groups, source: Node, out: Node, results: Walk) -> dict[str, Any]:
-    if groups.is_pair or groups.has_lines:
-        pattern = "range_reduce"
-    elif groups.along is None and not groups.bounds:
-        pattern = "reduce"
-    else:
-        pattern = "column_reduce" if groups.sizes.inner > 1 else "segmented_reduce"
-    long_axes = [axis for axis in results.order or () if results.shape[axis] > 1]
-    return {
-        "pattern": pattern,
-        "input": call.port(source, groups.walk._replace(width=groups.inner * (pattern == "range_reduce"))),
-        "out": call.bind(out, call.into(out, results, exact=long_axes != sorted(long_axes))),
-        "cuts": Cuts(0, ()) if pattern == "reduce" else groups.cuts(),
-        "has_segments": bool(groups.bounds),
-        "has_lines": groups.has_lines,
-        "reads_before_writing": pattern == "reduce",
-        "loads_once": not groups.is_pair,
-    }
+from ..._runtime import Algorithm, Arguments, Call, algorithm, planner
+from ..._targets.faults import synchronize
+from ..._targets.shapes import ArraySpec
+from .._composing import made_once, on_host
+from .._groups import Groups
+from .._groups.labels import Labels
+from .fold import Fold
+from .labels import fits_tables, reduce_by_tables
+from .reduction import Reduction, reduction_parts
+from .windows import reduce_windows
 
 
 def _set_up(call: Call, given: Arguments) -> None:
-    fold, init = Fold(call, given, given.out), given.init
-    groups = Groups(call, given.x, given, keeps_order=not fold.commutes, results=given.out)
-    if not (groups.length or groups.bounds or init or (fold.builtin and not fold.builtin.identity_is_extreme)):
+    fold, x, init = Fold(call, given, given.out), given.x, given.init
+    if given.labels:
+        labels = Labels(call, given)
+        if len(labels.shape) == 1 and fits_tables(given, fold):
+            return reduce_by_tables(call, given, fold, labels)
+        fold.leave_out(given.where, labels.shape)
+        given = labels.sort().replacing(where=None)
+        x = fold.source = labels.gathered(fold.source)
+    elif given.window is not None:
+        return reduce_windows(call, given, fold)
+    groups = Groups(call, x, given, keeps_order=not fold.commutes, results=given.out)
+    fold.leave_out(given.where, groups.shape)
+    if not (groups.length or groups.bounds or init or (fold.operator.has_identity and not fold.operator.is_extreme)):
         where = "" if given.axis is None else " along the axis"
-        raise ValueError(f"{given.x.name} is empty{where}, and the operator has no identity: give an initial value")
+        raise ValueError(f"{x.name} is empty{where}, and the operator has no identity: give an initial value")
     results = groups.of_groups(flag("keepdims", given.keepdims))
     out = fold.output(given.out, results.shape)
     source = made_once(call, fold.source, groups.shape, groups.count) if groups.is_pair else fold.source
@@ -62,7 +52,10 @@ def reduce(
     axis: int | tuple[int, ...] | None = None,
     keepdims: bool = False,
     offsets: Any = None,
+    labels: Any = None,
     num_segments: int | None = None,
+    window: int | None = None,
+    where: Any = None,
     out: Any = None,
     dtype: Any = None,
     map: Any = None,
@@ -74,7 +67,10 @@ def reduce(
 ) -> Any:
     """Combines `init` and the items of `x` from left to right with `op`, which must be associative.
 
-    It does so for all items, along `axis`, or for each segment that `offsets` cut from `axis` or else the first axis.
+    It does so for all items or along `axis`; or, cutting `axis` or else the first, for each segment between `offsets`,
+    for each of the `labels`, or for the `window` that ends at each item. Only items count where the mask `where` is
+    true. A tuple of operators has one for each field.
+
     The result is an array of `x`'s library, or a tuple of them for tuple items. Its type is `dtype`, or else the common
     type of the items, `init` and `out`, raised to what `op` returns. `map` is applied to each item and `finish` to each
     result. NumPy calls this `ufunc.reduce` and `reduceat`, and CUB `DeviceReduce` and `DeviceSegmentedReduce`.
@@ -83,7 +79,32 @@ def reduce(
     array(3)
     >>> par.reduce(np.array([8, 3, 5]), np.add, offsets=np.array([0, 2, 2, 3]))
     array([11,  0,  5])
+    >>> par.reduce(np.array([8, 3, 5]), np.add, labels=np.array([1, 0, 1]))
+    array([ 3, 13])
     """
 
 
 reduce_into = planner("reduce", ("np.array([7, 7, 2]), np.zeros(1, int)", ", min", "[2]"))
+
+
+@untraced
+def _count_labels(labels: Any, num_items: int | None, stream: Any) -> int:
+    """The largest plus one."""
+    if isinstance(labels, list) or getattr(getattr(labels, "dtype", None), "kind", "i") not in "biu":
+        return 0  # the call will say what is wrong
+    if getattr(labels, "shape", ()) is None and num_items is None:
+        raise ValueError("the labels are endless, so num_segments is needed")
+    count = None if getattr(labels, "shape", None) else num_items
+    largest = reduce(labels, np.fmax, False, num_items=count, stream=stream, map=_count_with)
+    if isinstance(largest, ArraySpec):
+        raise TypeError("the labels have no memory, so num_segments is needed")
+    if stream is not None:
+        synchronize()
+    return int(on_host(largest))
+
+
+def _count_with(label: Any) -> Any:
+    return min(label, 2**31 - 2) + 1
+
+
+Algorithm.count_labels = staticmethod(_count_labels)

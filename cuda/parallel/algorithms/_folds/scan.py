@@ -12,8 +12,9 @@ from ..._core.options import flag
 from ..._ir import Emitter, Node, Value, check_fits
 from ..._ir.lazy import Position, StoreMap
 from ..._runtime import Arguments, Call, algorithm, planner
-from .._effects import made_once
+from .._composing import made_once
 from .._groups import Groups
+from .._groups.labels import Labels
 from .fold import Fold, Folding
 
 
@@ -39,7 +40,7 @@ class Scan(Folding):
 
     def store(self, g: Emitter, index: Value, value: Value) -> None:
         assert self.output
-        self.output.node.store(g, self._place(g, index), self.release(g, value))
+        self.output.node.store(g, self._place(g, index), self.operator.release(g, value))
 
     def copy(self, g: Emitter, index: Value) -> None:
         if not self.unchanged:
@@ -72,19 +73,28 @@ def _varies(init: Node) -> bool:
 
 
 def scan_mode(fold: Fold, exclusive: bool) -> int:
-    if exclusive and not fold.init and not fold.builtin:
+    if exclusive and not fold.init and not fold.operator.has_identity:
         raise TypeError("an exclusive scan needs an initial value, since the operator has no identity")
-    is_float_sum = fold.builtin is BUILTINS[np.add] and fold.mode == modes.ROUNDS
+    is_float_sum = fold.operator.builtin is BUILTINS[np.add] and fold.mode == modes.ROUNDS
     starts = modes.HAS_INIT * bool(fold.init or exclusive) | modes.EXCLUSIVE * exclusive
     return fold.mode | starts | modes.MONOTONE * is_float_sum
 
 
 def _set_up(call: Call, given: Arguments) -> None:
     x, init, reverse = given.x, given.init, flag("reverse", given.reverse)
-    fold, groups = Fold(call, given, given.out), Groups(call, x, given, one_axis=True)
+    fold, labels = Fold(call, given, given.out), given.labels and Labels(call, given)
+    if labels:
+        fold.leave_out(given.where, labels.shape)
+        given = labels.sort().replacing(where=None)
+        x, fold.source = labels.gathered(x), labels.gathered(fold.source)
+    groups = Groups(call, x, given, one_axis=True)
+    fold.leave_out(given.where, groups.shape)
     shape, count, sizes = groups.shape, groups.count, groups.sizes
     mode, is_flat = scan_mode(fold, given.exclusive), groups.along is None
     out = fold.output(given.out, (count,) if is_flat else shape)
+    target = out.children[0] if given.finish else out
+    if labels:
+        out, target = labels.scattered(out), labels.scattered(target)
     source, is_packed = made_once(call, fold.source, shape, count), groups.pack()
 
     into = call.into(out, groups.walk, count, exact=not is_flat)
@@ -97,7 +107,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     parts |= fold.parts(count if moved else 0, groups.of_groups(keepdims)._replace(flipped=reverse))
     parts["init_by_group"] = bool(init and (groups.bounds or not is_flat) and _varies(init))
     if groups.bounds:
-        mode, target = mode | modes.BY_OFFSETS, out.children[0] if given.finish else out
+        mode |= modes.BY_OFFSETS
         with suppress(TypeError):
             check_fits(target, x.type)
             if not (x.has_effects or any(isinstance(part, StoreMap) for part in target.tree())):
@@ -120,7 +130,9 @@ def inclusive_scan(
     *,
     axis: int | None = None,
     offsets: Any = None,
+    labels: Any = None,
     num_segments: int | None = None,
+    where: Any = None,
     out: Any = None,
     dtype: Any = None,
     map: Any = None,
@@ -132,8 +144,9 @@ def inclusive_scan(
 ) -> Any:
     """For each item, `init` and the items up to and including it, combined with `op`. The bits repeat on every run.
 
-    It scans all items in C order, along `axis`, or within each segment between `offsets`. `reverse` is flip, scan,
-    flip. `out` may be exactly `x`. Types, `map` and `finish` are as in `reduce`. NumPy calls this `ufunc.accumulate`.
+    It scans all items in C order, along `axis`, within each segment between `offsets`, or among the items with one of
+    the `labels`. An item that the mask `where` leaves out repeats the total so far. `reverse` is flip, scan, flip.
+    `out` may be exactly `x`. Types, `map` and `finish` are as in `reduce`. NumPy calls this `ufunc.accumulate`.
 
     >>> par.inclusive_scan(np.array([3, 1, 4, 1]), max)
     array([3, 3, 4, 4])
@@ -149,7 +162,9 @@ def exclusive_scan(
     *,
     axis: int | None = None,
     offsets: Any = None,
+    labels: Any = None,
     num_segments: int | None = None,
+    where: Any = None,
     out: Any = None,
     dtype: Any = None,
     map: Any = None,

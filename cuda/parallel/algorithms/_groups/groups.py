@@ -1,6 +1,7 @@
 """How `axis=` and `offsets=` divide the items, and the order in which a kernel visits them."""
 
 import math
+from typing import Any
 
 from ..._core import modes, shapes, types
 from ..._core.options import flag, integer, some_axes
@@ -20,7 +21,15 @@ class _Default(int):
         return "<the last, or with offsets the first>"
 
 
+class SomeAxes(tuple[int, ...]):
+    """Axes that together make one line."""
+
+
 LAST: int = _Default(-1)
+
+
+def is_named(axis: Any) -> bool:
+    return axis is not None and not isinstance(axis, _Default)
 
 
 def memory_order(node: Node, shape: Shape) -> Walk:
@@ -55,7 +64,7 @@ class Groups:
         self.shape, self.count = shape, count = call.items(source, given.num_items, axis)
         if axis is None:
             self.along = None  # one line of all the items
-        elif one_axis or by_line or offsets:
+        elif one_axis or (by_line and not isinstance(axis, SomeAxes)) or offsets:
             axes = some_axes(integer("axis", axis), len(shape) or int(by_line))
             self.along = axes if len(shape) > 1 else None
         else:
@@ -64,7 +73,7 @@ class Groups:
         message = f"num_items is {count}, but along an axis all {math.prod(shape)} items take part"
         call.expect(self.along is None or count == math.prod(shape), message)
         if given.num_segments is not None and not offsets:
-            raise ValueError("num_segments needs offsets")
+            raise ValueError("num_segments needs offsets or labels")
         self.absolute = flag("absolute", given.absolute)
         if self.absolute and self.along and not offsets:
             raise ValueError("absolute=True is for offsets: along an axis, indices count from the axis's start")

@@ -11,12 +11,10 @@ FLOAT16 = SCALARS["float16"]
 
 
 class Bins(NamedTuple):
-    """See `Histogram` for the first four."""
-
-    compared: Scalar
-    edge_type: Scalar
-    rounded_to: Scalar
-    can_estimate: bool
+    compared: Scalar  # what the items become
+    edge_type: Scalar  # what given edges become, or what even ones are worked out in
+    rounded_to: Scalar  # what even edges are then stored as
+    can_estimate: bool  # whether arithmetic finds an even bin to within one
     numbers: list[int]  # as bits: the range; the estimate's scale, margin and limit; the edges' start and step
 
 

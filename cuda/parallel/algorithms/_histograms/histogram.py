@@ -1,136 +1,78 @@
 """histogram: NumPy's counts, to the last item at every edge."""
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ..._arguments.describe import describe
-from ..._arguments.libraries import untraced
-from ..._arguments.values import no_values
-from ..._core import modes, promotion, types
-from ..._core.options import integer
-from ..._core.types import INT32, Scalar
-from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk
-from ..._runtime import Arguments, Call, Plan, algorithm
-from ..._targets import target_of
+from ..._core.types import FLOAT64, INT32, Scalar
+from ..._ir import Emitter, Fixed, Group, Value, Walk, staged
+from ..._ir.derived import Derived, Masked, Walked
+from ..._runtime import Arguments, Call, Plan, algorithm, run
 from ..._targets.faults import synchronize
 from ..._targets.shapes import ArraySpec
-from ...iterators import Iterator
+from ...iterators import Iterator, TransformIterator
+from .._composing import as_node, beside, check_broadcasts, check_mask, on_host
 from .._folds.reduce import reduce
 from .._groups import memory_order
-from .bins import Bins, even_bins
+from .binning import MOST_BINS, Binning
+from .counting import count_bins
 
-MOST_BINS = 2**28
+
+def _bin_of(g: Emitter, item: Value, is_masked: bool, *axes: Binning) -> Value:
+    item, counts = g.fields(item) if is_masked else (item, g.constant(True))
+    found, *others = (axis.find(g, number) for axis, number in zip(axes, g.scalars(item), strict=True))
+    for axis, own in zip(axes[1:], others, strict=True):
+        found = g.convert(g.select((found | own) < 0, -1, found * g.number(axis.at) + own), INT32)
+    return g.select(counts, found, -1)
 
 
-class Histogram(Kernel):
-    """Its values are bin numbers. Items and edges are compared in the type that NumPy would use."""
-
-    pattern, value, mode, loads_once = "histogram", INT32, modes.UNFUSED, True
-    compared: Scalar  # what the items become
-    edge_type: Scalar  # what given edges become, or what even ones are worked out in
-    rounded_to: Scalar  # what even edges are then stored as
-    can_estimate: bool  # whether arithmetic finds an even bin to within one
-    edges: Node | None
-    out: Node
-    bins_at: int  # the number of bins, and then `Bins.numbers`
-
-    def _number(self, g: Emitter, which: int, scalar: Scalar) -> Value:
-        return g.read(scalar, g.in_numbers(self.bins_at + which), 8)
-
-    def _edge(self, g: Emitter, which: Value) -> Value:
-        """A given edge, or the very one that `linspace` gives."""
-        if self.edges:
-            return g.convert(self.edges.load(g, which), self.edge_type)
-        start, step = (
-            self._number(g, number, types.as_scalar(types.strong(types.loaded(self.edge_type)))) for number in (6, 7)
-        )
-        edge = g.rounded(g.rounded(which, self.edge_type) * step, self.edge_type) + start
-        return g.convert(g.rounded(edge, self.rounded_to), self.compared)
-
-    def load(self, g: Emitter, index: Value) -> Value:
-        x, bins = g.convert(self.item(g, index), self.compared), g.number(self.bins_at)
-        if not self.can_estimate:
-            found = g.bisect(g.integer(0), bins, lambda which: ~(self._edge(g, which) <= x)) - 1
-            high = self._edge(g, bins) if self.edges else self._number(g, 2, self.compared)
-            return g.convert(g.select(x <= high, found, -1), INT32)
-
-        low, high, scale, margin = (self._number(g, which, self.compared) for which in (1, 2, 3, 4))
-        place = (x - low) * scale
-
-        def by_edges() -> Value:
-            """Near an edge, do as NumPy does: estimate, then compare with the edges on either side."""
-
-            def inside() -> Value:
-                guess = g.call(min, g.convert(place, types.INT64), bins - 1)
-                guess = guess - (x < self._edge(g, guess))
-                return g.convert(guess + ((guess < bins - 1) & (x >= self._edge(g, guess + 1))), INT32)
-
-            return g.branch((x >= low) & (x <= high), inside, lambda: g.convert(g.constant(-1), INT32))
-
-        # Clamping keeps the conversion defined, and sends NaN and all that is outside to the edges' way.
-        clamped = g.call(min, g.call(max, 0, place), self._number(g, 5, self.compared))
-        nearest = g.convert(clamped, INT32)
-        distance = g.call(abs, clamped - g.convert(nearest, self.compared) - 0.5)
-        return g.branch(distance < margin, lambda: nearest, by_edges)
-
-    def count(self, g: Emitter, which: Value, count: Value) -> None:
-        if self.edges:
-            g.check(self._edge(g, which) <= self._edge(g, which + 1), ValueError, "the edges of the bins must not fall")
-        self.out.store(g, which, count)
+def _axes(call: Call, given: Arguments) -> list[Binning]:
+    x, edges, options = given.x, given.edges, (given.num_bins, given.low, given.high)
+    numbers = x.type.fields or (x.type,)
+    if not all(isinstance(number, Scalar) and number.kind != "c" for number in numbers):
+        raise TypeError(f"the items of {x.name} are {x.type}: expected real numbers, or tuples of them")
+    if not x.type.fields and not isinstance(given.num_bins, tuple):
+        return [Binning(call, x.type, edges, *options)]
+    if not isinstance(given.num_bins, tuple) or len(given.num_bins) != len(numbers):
+        raise ValueError(f"the items of {x.name} are {x.type}: bins and range need one entry for each field")
+    each = [None if isinstance(part, Fixed) else part for part in edges.children] if isinstance(edges, Group) else None
+    rows = zip(numbers, each or [None] * len(numbers), *options, strict=True)
+    # Unlike `histogram`, NumPy's `histogramdd` compares with float64 edges.
+    return [Binning(call, number if own else FLOAT64, own, *rest) for number, own, *rest in rows]
 
 
 def _set_up(call: Call, given: Arguments) -> None:
-    x, edges = given.x, given.edges
-    shape, count = call.items(x, given.num_items)
-    for node in filter(None, (x, edges)):
-        if not isinstance(node.type, Scalar) or node.type.kind == "c":
-            raise TypeError(f"the items of {node.name} are {node.type}: expected real numbers")
-    if edges:
-        extents = () if edges.shape is None else call.items(edges)[0]
-        if len(extents) != 1 or extents[0] < 2:
-            raise ValueError(f"{edges.name} has shape {edges.shape}: expected a count, or one axis of at least 2 edges")
-    bins = extents[0] - 1 if edges else integer("bins", given.num_bins)
-    if not 1 <= bins <= MOST_BINS:
-        raise ValueError(f"there are {bins} bins: expected 1 to {MOST_BINS}")
-    if edges:
-        pair: Any = x.type, edges.type
-        compared, edge_type = promotion.comparable(*pair), promotion.comparable(*pair[::-1])
-        layout = Bins(compared, edge_type, edge_type, False, [])
-    else:
-        layout = even_bins(bins, given.low, given.high, types.as_scalar(x.type))
-    out = call.index_output(given.out, (bins,), count)
-    kernel = Histogram(
-        compared=layout.compared,
-        edge_type=layout.edge_type,
-        rounded_to=layout.rounded_to,
-        can_estimate=layout.can_estimate,
-        input=call.port(x, memory_order(x, shape) if count == math.prod(shape) else Walk(shape)),
-        edges=edges and call.bind(edges),
-        out=call.bind(out, call.into(out, Walk((bins,)))),
-        bins_at=call.state.keep(bins, *layout.numbers),
-    )
-    call.launch(kernel, Sizes(count, bins))
+    x, weights, mask = given.x, given.weights, given.where
+    (shape, count), axes = call.items(x, given.num_items), _axes(call, given)
+    results = Walk(tuple(axis.count for axis in axes))
+    call.expect((bins := math.prod(results.shape)) <= MOST_BINS, f"there are {bins} bins: expected at most {MOST_BINS}")
+    if mask:
+        check_mask(call, mask, shape)
+    numbers = Derived(INT32, _bin_of, Masked(x, mask) if mask else x, bool(mask), *axes)
+    walk = memory_order(x, shape) if count == math.prod(shape) else Walk(shape)
+    if not weights:
+        return count_bins(call, numbers, walk, count, bins, call.index_output(given.out, results.shape, count), results)
+    check_broadcasts(call, weights, shape)
+    sums = {"x": Walked(weights, walk, (count,)), "op": Fixed(call, "op", np.add), "out": given.out}
+    run(call, "reduce", **sums, labels=Walked(numbers, walk, (count,)), num_segments=bins, result_shape=results.shape)
 
 
 @algorithm(_set_up, name="histogram")
-def _count(x: Any, edges: Any, num_bins: Any, low: Any, high: Any, out: Any, num_items: Any, stream: Any) -> Any:
-    """With either edges or even bins."""
-
-
-@untraced
-def _as_node(x: Any) -> tuple[Call, Node]:
-    description = describe(x, values := no_values())
-    call = Call("histogram", values.lengths)
-    return call, call.build(description, "x")
-
-
-def _beside(edges: np.ndarray[Any, Any], x: Any) -> Any:
-    """Host edges on the device that `x` is on."""
-    if hasattr(x, "dask") or edges.dtype.kind not in "biuf":
-        return edges
-    return target_of(_as_node(x)[0].device).copy_of(edges)
+def _count(
+    x: Any,
+    edges: Any,
+    num_bins: Any,
+    low: Any,
+    high: Any,
+    weights: Any,
+    where: Any,
+    out: Any,
+    num_items: Any,
+    stream: Any,
+) -> Any:
+    """Along each axis with either edges or even bins."""
 
 
 def _extremes(a: Any, b: Any) -> Any:
@@ -145,11 +87,18 @@ def _is_of(x: Any, kind: type) -> bool:
     return str(getattr(x, "dtype", "")).removeprefix("torch.") == kind.__name__
 
 
-def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
-    if isinstance(x, Iterator) and _as_node(x)[1].has_effects:
+def _range_of(x: Any, where: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
+    if isinstance(x, Iterator) and as_node(x)[1].has_effects:
         raise TypeError("without a range, histogram would not run atomic_add exactly once for each item")
     found = reduce(
-        x, _extremes, (math.inf, -math.inf), map=_twice, num_items=num_items, commutative=True, stream=stream
+        x,
+        _extremes,
+        (math.inf, -math.inf),
+        map=_twice,
+        where=where,
+        num_items=num_items,
+        commutative=True,
+        stream=stream,
     )
     if isinstance(found[0], ArraySpec):
         return 0, 1
@@ -158,51 +107,94 @@ def _range_of(x: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
     # NumPy works out the edges in the type of the extremes.
     kinds = [kind for kind in (np.float16, np.float32) if _is_of(x, kind) or _is_of(found[0], kind)]
     kind = kinds[0] if kinds else float
-    low, high = (kind(float(part.copy_to_host() if hasattr(part, "copy_to_host") else part)) for part in found)
+    low, high = (kind(float(on_host(part))) for part in found)
     return (low, high) if low <= high else (0, 1)
 
 
-def _split_bins(bins: Any, range_: Any) -> tuple[Any, tuple[Any, ...]]:
+@staged
+def _field(g: Emitter, which: Value, item: Value) -> Value:
+    """As float64, which all fields can share."""
+    numbers = [g.convert(number, FLOAT64) for number in g.fields(item)]
+    return functools.reduce(
+        lambda kept, i: g.select(which.equals(i), numbers[i], kept), range(len(numbers)), numbers[0]
+    )
+
+
+def _is_count(bins: Any) -> bool:
+    return isinstance(bins, int | np.integer) or getattr(bins, "shape", None) == ()
+
+
+def _split_axis(bins: Any, range_: Any) -> tuple[Any, ...]:
+    """The edges, the number of even bins, and their range."""
     if isinstance(bins, float | np.floating):
         raise TypeError(f"bins is {bins!r}: expected an integer or an array of edges")
-    if not isinstance(bins, int | np.integer):
+    if not _is_count(bins):
         if range_ is not None:
             raise ValueError("range is for a number of even bins: given edges have their own")
-        return bins, (None, None, None)
+        return bins, None, None, None
     if not (isinstance(range_, tuple | list | np.ndarray) and len(range_) == 2):
         raise TypeError(f"range is {range_!r}: expected (low, high)")
-    return None, (bins, *range_)
+    return None, bins, *range_
+
+
+def _split(x: Any, bins: Any, range_: Any, complete: Any = lambda x, *parts: parts) -> tuple[Any, ...]:
+    """For tuples, each of the four is a tuple too. `complete` may fill in an axis's bins and range."""
+    is_plain = hasattr(x, "dtype") and not getattr(x.dtype, "names", None)
+    if is_plain or not (count := len(x) if isinstance(x, tuple) else len(as_node(x)[1].type.fields)):
+        return _split_axis(*complete(x, bins, range_))
+    each = [bins] * count if _is_count(bins) else bins, [None] * count if range_ is None else range_
+    if not all(hasattr(entries, "__len__") and len(entries) == count for entries in each):
+        raise ValueError(f"the items have {count} fields, so bins and range need one entry for each")
+    fields = x if isinstance(x, tuple) else [TransformIterator(x, functools.partial(_field, i)) for i in range(count)]
+    edges, *options = zip(*(_split_axis(*complete(*axis)) for axis in zip(fields, *each, strict=True)), strict=True)
+    return edges if any(part is not None for part in edges) else None, *options
 
 
 def histogram(
-    x: Any, bins: Any, range: Any = None, *, out: Any = None, num_items: int | None = None, stream: Any = None
+    x: Any,
+    bins: Any,
+    range: Any = None,
+    *,
+    weights: Any = None,
+    where: Any = None,
+    out: Any = None,
+    num_items: int | None = None,
+    stream: Any = None,
 ) -> Any:
-    """The int64 number of items in each bin. `bins` is a number of even bins over `range`, or an array of edges.
+    """The int64 number of items in each bin, or the sum of their `weights`.
 
-    The last bin includes its right edge. NaN and items outside the bins are left out. Without `range` it is that of
-    the items, which on a GPU means waiting for them.
+    `bins` is a number of even bins over `range`, or an array of edges. Items that are tuples give an axis for each
+    field, as in `np.histogramdd`, and then `bins` and `range` have an entry for each. The last bin includes its right
+    edge. NaN, items outside the bins, and those where the mask `where` is false are left out. Without `range` it is
+    that of the items, which on a GPU means waiting for them.
 
     >>> par.histogram(np.array([1, 2, 2, 9, 10]), 3, (1, 10))
     array([3, 0, 2])
+    >>> par.histogram((np.array([0, 1, 1]), np.array([0, 0, 1])), 2, weights=np.array([0.5, 2, 3]))
+    array([[0.5, 0. ],
+           [2. , 3. ]])
     """
-    if getattr(bins, "shape", None) == ():
-        bins = bins.item()
-    if isinstance(bins, int | np.integer):
-        range = _range_of(x, num_items, stream) if range is None else range
-    elif isinstance(bins, list | tuple | np.ndarray):
-        bins = _beside(np.asarray(bins), x)
-    edges, (num_bins, low, high) = _split_bins(bins, range)
-    return _count(x, edges, num_bins, low, high, out, num_items, stream)
+
+    def complete(items: Any, bins: Any, range_: Any) -> tuple[Any, Any]:
+        if _is_count(bins):
+            return bins, _range_of(items, where, num_items, stream) if range_ is None else range_
+        return beside(np.asarray(bins), x) if isinstance(bins, list | tuple | np.ndarray) else bins, range_
+
+    edges, num_bins, low, high = _split(x, bins, range, complete)
+    return _count(x, edges, num_bins, low, high, weights, where, out, num_items, stream)
 
 
 class HistogramPlan(Plan, of="histogram"):
     pass
 
 
-def histogram_into(d_in: Any, d_out: Any, bins: Any, range: Any = None) -> Plan:
+def histogram_into(
+    d_in: Any, d_out: Any, bins: Any, range: Any = None, *, weights: Any = None, where: Any = None
+) -> Plan:
     """Plans `histogram`. Call it as `plan(temp_storage, d_in, d_out, num_items)`.
 
-    Even bins need `range`. A plan that was built with edges takes them as `bins=` in each call.
+    Even bins need `range`. A plan that was built with edges, `weights` or `where` takes those by name in each call,
+    the edges as `bins=`.
 
     >>> x, out = np.array([1, 2, 2, 9, 10]), np.empty(3, int)
     >>> plan = par.histogram_into(x, out, 3, (1, 10))
@@ -210,5 +202,7 @@ def histogram_into(d_in: Any, d_out: Any, bins: Any, range: Any = None) -> Plan:
     >>> out
     array([3, 0, 2])
     """
-    edges, (num_bins, low, high) = _split_bins(bins, range)
-    return HistogramPlan(x=d_in, edges=edges, out=d_out, num_bins=num_bins, low=low, high=high)
+    edges, num_bins, low, high = _split(d_in, bins, range)
+    return HistogramPlan(
+        x=d_in, edges=edges, weights=weights, where=where, out=d_out, num_bins=num_bins, low=low, high=high
+    )

@@ -14,7 +14,7 @@ from ..._ir import Emitter, Fixed, Group, Kernel, Node, Sizes, Value, Walk, zipp
 from ..._ir.lazy import Position
 from ..._ir.storage import Array, arrays_in
 from ..._runtime import Arguments, Call, algorithm, planner
-from .._effects import made_once
+from .._composing import made_once
 from .._folds.fold import Fold
 from .._folds.scan import Scan, scan_mode
 from .._groups import check_paired

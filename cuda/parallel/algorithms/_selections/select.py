@@ -5,11 +5,12 @@ from typing import Any
 from ..._core import types
 from ..._core.options import flag
 from ..._core.types import Type
-from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk
+from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk, is_function
 from ..._ir.lazy import Wrapper
-from ..._runtime import Arguments, Call, Plan, algorithm, planner, split_num_items
-from .._effects import made_once
+from ..._runtime import Arguments, Call, Plan, algorithm, split_num_items
+from .._composing import made_once
 from . import compacting
+from .masks import every, select_by_mask
 
 MOST_PREDICATES = 15
 
@@ -62,6 +63,8 @@ class Selection(Kernel):
 
 def _set_up(call: Call, given: Arguments) -> None:
     x, is_select = given.x, given.preds is None
+    if is_select and (given.offsets or given.where or given.num_segments is not None or not is_function(given.pred)):
+        return select_by_mask(call, given)
     shape, count = call.items(x, given.num_items)
     predicates = (given.pred,) if is_select else given.preds.children
     if not 1 <= len(predicates) <= MOST_PREDICATES:
@@ -92,14 +95,28 @@ def _set_up(call: Call, given: Arguments) -> None:
 
 @algorithm(_set_up)
 def select(
-    x: Any, pred: Any, *, out: Any = None, num_items: int | None = None, fastmath: bool = False, stream: Any = None
+    x: Any,
+    pred: Any,
+    *,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    where: Any = None,
+    out: Any = None,
+    num_items: int | None = None,
+    fastmath: bool = False,
+    stream: Any = None,
 ) -> Any:
     """The items for which `pred` is true, in C order. NumPy writes this `x[pred(x)]`.
+
+    `pred` may be a mask instead, for the items or for the rows, and so may `where`, which must then hold too. With
+    `offsets` it returns `(items, their new offsets)`, without those outside all segments.
 
     It waits for the GPU, to learn the result's length. `out` needs room for all items, and comes back cut to length.
 
     >>> par.select(np.array([3, -1, 4]), lambda x: x > 0)
     array([3, 4])
+    >>> par.select(np.array([3, -1, 4]), np.array([False, True, True]), offsets=np.array([0, 1, 3]))
+    (array([-1,  4]), array([0, 0, 2]))
     """
 
 
@@ -114,11 +131,37 @@ def partition(
     """
 
 
-select_into = planner(
-    "select",
-    ("np.array([7, 7, 2]), np.zeros(3, int), np.zeros(1, int)", ", lambda x: x > 2", "[7 7 0] [2]"),
-    counted=True,
-)
+class SelectPlan(Plan, of="select", counted=True):
+    pass
+
+
+def select_into(
+    d_in: Any,
+    d_out: Any,
+    d_count: Any,
+    pred: Any,
+    *,
+    offsets: Any = None,
+    num_segments: int | None = None,
+    where: Any = None,
+    fastmath: bool = False,
+) -> Plan:
+    """Plans `select`. Call it as `plan(temp_storage, d_in, d_out, d_count, num_items)`.
+
+    A mask comes with each call as `where=`, also if it was given as `pred`. With `offsets`, `d_out` is a pair.
+
+    >>> arrays = np.array([7, 7, 2]), np.zeros(3, int), np.zeros(1, int)
+    >>> plan = par.select_into(*arrays, lambda x: x > 2)
+    >>> _ = plan(np.empty(plan(None, *arrays), np.uint8), *arrays)
+    >>> print(*arrays[1:])
+    [7 7 0] [2]
+    """
+    if pred is not None and not callable(pred):
+        if where is not None:
+            raise TypeError("a plan takes one mask, but pred and where are both given as one")
+        pred, where = every, pred
+    groups = {"offsets": offsets, "num_segments": num_segments}
+    return SelectPlan(x=d_in, out=d_out, count=d_count, pred=pred, where=where, fastmath=fastmath, **groups)
 
 
 class PartitionPlan(Plan, of="partition", counted=True):

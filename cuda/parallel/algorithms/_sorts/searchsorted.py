@@ -3,24 +3,14 @@
 import math
 from typing import Any
 
-from ..._core import promotion, types
+from ..._core import types
 from ..._core.shapes import Shape
 from ..._core.types import Type
 from ..._ir import BAD_OFFSETS, Emitter, Node, Sizes, Value, Walk
 from ..._runtime import Arguments, Call, algorithm, planner
+from .._composing import Transform
 from .._groups import LAST, Cuts, Groups
-from .._transform import Transform
 from . import ordering
-
-
-def _key(g: Emitter, value: Value, own: Any, other: Any) -> Value:
-    """Where uint64 meets a signed integer, both are ordered by sign and then by bits."""
-    value = g.convert(value, own)
-    if own == other:
-        return value
-    if isinstance(own, types.Scalar):
-        return g.compound([value >= 0, g.convert(value, types.UINT64)])
-    return g.compound([_key(g, *parts) for parts in zip(g.fields(value), own.fields, other.fields, strict=True)])
 
 
 class Search(Transform):
@@ -40,7 +30,9 @@ class Search(Transform):
             line, segment = (line // cuts.groups(g), line % cuts.groups(g)) if self.has_lines else (zero, line)
             begin, end = cuts.offset(g, segment), cuts.end(g, segment)
             g.check((begin >= 0) & (begin <= end) & (end <= cuts.length(g)), ValueError, BAD_OFFSETS)
-        sought = self.item(g, index) if self.less else _key(g, self.item(g, index), *reversed(self.compared))
+        sought = (
+            self.item(g, index) if self.less else ordering.common_key(g, self.item(g, index), *reversed(self.compared))
+        )
 
         def precedes(a: Value, b: Value) -> Value:
             if self.less:
@@ -49,21 +41,11 @@ class Search(Transform):
 
         def is_past(row: Value) -> Value:
             item = self.ordered.load(g, line * cuts.length(g) + row)
-            item = item if self.less else _key(g, item, *self.compared)
+            item = item if self.less else ordering.common_key(g, item, *self.compared)
             return precedes(sought, item) if self.right else ~precedes(item, sought)
 
         found = g.bisect(begin, end, is_past)
         return found if self.absolute else found - begin
-
-
-def _compared(ordered: Node, x: Node) -> tuple[Type, Type]:
-    for node in (ordered, x):
-        types.refuse_own_methods(node.type, *ordering.METHODS)
-    promotion.check_matches(ordered.type, x.type, x.name)
-    own = promotion.fieldwise(promotion.comparable, ordered.type, x.type, x.name)
-    if ordering.key_size(own) > ordering.MOST_KEY_BYTES:
-        raise ValueError(f"an item of {x.name} is larger than the {ordering.MOST_KEY_BYTES} bytes of a sort's key")
-    return own, promotion.fieldwise(lambda a, b: promotion.comparable(b, a), ordered.type, x.type, x.name)
 
 
 def _by_group(call: Call, groups: Groups, x: Node, shape: Shape) -> tuple[Walk, int]:
@@ -107,7 +89,7 @@ def _set_up(call: Call, given: Arguments) -> None:
         input=call.port(x, walk),
         output=call.port(out, call.into(out, walk, count, exact=groups.along is not None)),
         ordered=call.bind(ordered, groups.walk),
-        compared=None if less else _compared(ordered, x),
+        compared=None if less else ordering.compared(ordered, x),
         less=less and call.bind(less),
         cuts=groups.cuts(),
         each_at=None if each is None else call.state.keep(each),

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from ..._core import modes
-from ..._core.options import integer
-from ..._ir import Emitter, Node, Sizes, Value
+from ..._core import modes, types
+from ..._core.options import flag, integer
+from ..._ir import Emitter, Node, Sizes, Value, View
+from ..._ir.derived import at_any_place
+from ..._ir.lazy import Passing
 from ..._runtime import Arguments, Call, algorithm, planner
 from .._groups import LAST
+from .._groups.labels import Labels
 from .overlapping import choose_again
 from .sorting import Order, Sorting
 
@@ -27,7 +30,22 @@ class TopK(Sorting):
             out.store(g, group * g.number(self.k_at) + rank, result)
 
 
+class _Rows(Passing):
+    """Stores the row that each index names in a permutation."""
+
+    def fit(self, view: View) -> Any:
+        self.children = self.inner.bind(view), at_any_place(self.children[1], view)
+        return tuple(child.key for child in self.children)
+
+    def store(self, g: Emitter, index: Value, place: Value) -> None:
+        row = g.branch(place < 0, lambda: place, lambda: g.convert(self.children[1].load(g, place), types.INT64))
+        self.inner.store(g, index, row)
+
+
 def _set_up(call: Call, given: Arguments) -> None:
+    if labels := given.labels and Labels(call, given):
+        flag("absolute", given.absolute)
+        given = labels.sort().replacing(x=labels.gathered(given.x), absolute=True)
     groups, k = (order := Order(call, given, given.x)).groups, integer("k", given.k)
     if k < 0:
         raise ValueError(f"k is {k}: expected 0 or more")
@@ -35,6 +53,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     walk, (values, indices) = groups.resized(*[groups.num_segments] * bool(groups.bounds), k), given.outputs(2)
     values = call.item_output(values, walk.shape, given.x)
     indices = call.index_output(indices, walk.shape, groups.length - 1, bool(groups.bounds))
+    indices = _Rows(call, indices.name, indices, labels.order) if labels else indices
     parts = order.parts("largest", may_overlap=True)
     parts["mode"] |= modes.FIRST_ONLY
 
@@ -61,6 +80,7 @@ def top_k(
     *,
     axis: int | None = LAST,
     offsets: Any = None,
+    labels: Any = None,
     num_segments: int | None = None,
     absolute: bool = False,
     out: Any = None,
@@ -69,8 +89,8 @@ def top_k(
 ) -> Any:
     """Returns `(values, indices)` of the `k` largest or smallest items: best first, and ties by the lower index.
 
-    `key` and the groups are as in `sort`. With `offsets` there is a row of `k` for each segment, and where a segment
-    has too few items the index is -1 and the value 0. PyTorch calls this `topk`.
+    `key` and the groups are as in `sort`. With `offsets` or `labels` there is a row of `k` for each group, and where
+    one has too few items the index is -1 and the value 0. PyTorch calls this `topk`.
 
     >>> par.top_k(np.array([5, 9, 1, 9]), 3)
     (array([9, 9, 5]), array([1, 3, 0]))

@@ -1,0 +1,1 @@
+"""The algorithms that find equal keys wherever they lie."""
