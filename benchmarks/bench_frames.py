@@ -35,13 +35,17 @@ def labels():
         timed(f"sum into {count:,} labels", contenders, contenders["NumPy"]())
 
 
+def counted(frame):
+    return tuple(frame.group_by("key").len().sort("key").get_columns())
+
+
 def keys():
     for distinct in (1000, 10**6):
         right = rng.integers(-(2**62), 2**62, distinct)
         left = right[places := rng.integers(0, distinct, N)]
         contenders = {
             OURS: partial(par.unique, left, return_counts=True),
-            "Polars": lambda: tuple(pl.Series("key", left).value_counts().sort("key").get_columns()),  # noqa: B023
+            "Polars": partial(counted, pl.DataFrame({"key": left})),
             "PyTorch": partial(torch.from_numpy(left).unique, return_counts=True),
             "NumPy": partial(np.unique, left, return_counts=True),
         }

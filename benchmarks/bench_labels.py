@@ -125,7 +125,7 @@ def medians():
 
 def windows():
     x = random(N)
-    for window in (5, 100, 1000, 1100, 100_000, 10**7):
+    for window in (5, 100, 1000, 2500, 100_000, 10**7):
         padded = torch.nn.functional.pad(tensor(x)[None], (window - 1, 0))
         pool = partial(torch.nn.functional.max_pool1d, padded, window, 1) if window <= 1000 else None
         expected, width = x.copy(), 1
@@ -149,4 +149,16 @@ def histograms():
     compare("histograms, 2^26 float32", "256 by 256 counts", contenders, contenders["CuPy"](), 8 * N)
 
 
-SUITES = [few_labels, many_labels, other_labels, uniques, matches, medians, windows, histograms]
+def wide_sorts():
+    n = 25_000_000
+    for case, x in [
+        ("random int64", random_keys(n)),
+        ("normal float64", cp.random.standard_normal(n)),
+        ("int64 under 2^24", cp.random.randint(0, 2**24, n, np.int64)),
+        ("100,000 distinct int64", random_keys(n, 10**5)),
+        ("1,000 high halves", random_keys(n, 1000) ^ cp.random.randint(0, 2**31, n, np.int64)),
+    ]:
+        compare("sort, 25M wide keys", case, {OURS: partial(par.sort, x), "CuPy": partial(cp.sort, x)}, cp.sort(x))
+
+
+SUITES = [wide_sorts, few_labels, many_labels, other_labels, uniques, matches, medians, windows, histograms]

@@ -35,6 +35,11 @@ def test_unique_of_any_spread(on, rng, wanted):
         assert_equal(par.unique(on(x), *wanted), np.unique(x, *wanted))
 
 
+def test_the_inverse_of_many_distinct_keys(on, rng):
+    x = rng.permutation(5_000_000)
+    assert_equal(par.unique(on(x // 2), return_inverse=True), (np.arange(2_500_000), x // 2))
+
+
 def test_unique_of_long_floats_tuples_and_in_place(on, rng):
     floats = rng.choice([-0.0, 0.0, np.nan, -np.nan, 1.5, -np.inf], 300_000)
     floats[0] = -0.0

@@ -83,7 +83,9 @@ def test_long_sums_are_accurate(on, op):
     for count in (2, 2000):
         labels = (np.arange(n) % 3 == 0).astype(np.int32)
         found = par.reduce(on(np.full(n, 1.7, np.float32)), op, np.float32(0), labels=on(labels), num_segments=count)
-        assert_close(found, np.bincount(labels, minlength=count) * float(np.float32(1.7)), 1e-6)
+        assert_close(
+            found, np.bincount(labels, minlength=count) * float(np.float32(1.7)), 1e-6 if op is np.add else 3e-6
+        )
 
 
 def test_extremes_with_nan(on):

@@ -262,3 +262,30 @@ def test_nans_keep_their_bits(on):
 def test_many_float16(on, rng):
     items = rng.integers(1, 120, 300_000) - 60.5
     assert_equal(par.sort(on(items, np.float16)), np.sort(items))
+
+
+def wide_keys(rng, n):
+    """Some for each way through a radix sort that passes over only the digits that it needs."""
+    random = rng.integers(-(2**63), 2**63, n)
+    yield from (random, random & 0xFF00FF00, random & 0xFFFFFF, random * 0, random >> 8)
+    yield random[rng.integers(0, 30_000, n)] ^ (rng.random(n) < 1e-4)  # long groups of equals, with a few others
+    yield random[rng.integers(0, 3000, n)] ^ random >> 40  # a sample shows that the high digits are not enough
+    for length in (40, 1500, 9000):  # it does not
+        few = random.copy()
+        few[rng.choice(n, length, replace=False)] = random[:length] & 0xFFF
+        yield few
+
+
+def test_wide_keys(on, rng):
+    n = on.scale(2**21 + 77)
+    for keys in wide_keys(rng, n):
+        order = np.argsort(keys, kind="stable")
+        assert_equal(par.sort(on(keys), descending=True), keys[order[::-1]])
+        assert_equal(par.argsort(on(keys)), order)
+        pair = on(keys), on(np.arange(n, dtype=np.int32))
+        assert_equal(par.sort_by_key(*pair, out=pair), (keys[order], order))
+    first, second = rng.integers(-99, 99, n, np.int8), rng.normal(size=n)
+    assert_equal(par.argsort((on(first), on(second))), np.lexsort((second, first)))
+    second = rng.integers(-(2**63), 2**63, n)
+    second[:9000] &= 0xFF
+    assert_equal(par.argsort((on(second), on(first))), np.lexsort((first, second)))

@@ -27,7 +27,7 @@ def places_in(offsets, n):
     return places
 
 
-WINDOWS = 1, 2, 5, 17, 33, 1000, 1025, 1026, 2049, 5000, 70_001, 2**62
+WINDOWS = 1, 2, 5, 17, 33, 1000, 2049, 2050, 2500, 4097, 4098, 8193, 9000, 70_001, 2**62
 
 
 def test_any_width(on, rng):
@@ -41,7 +41,7 @@ def test_any_width(on, rng):
 def test_within_segments(on, rng, name):
     offsets = random_offsets(rng, name, 50_000)
     maps = random_maps(rng, offsets[-1] + 4)
-    for window in (3, 100, 3000):
+    for window in (3, 100, 5000):
         expected = rolling(maps, window, places_in(offsets, len(maps)))
         for bounds in (on(offsets), (on(offsets[-2::-1]), on(offsets[:0:-1]))):
             assert_equal(par.reduce(on(maps), compose, window=window, offsets=bounds, dtype=np.uint32), expected)
@@ -51,7 +51,7 @@ def test_within_segments(on, rng, name):
 def test_along_an_axis(on, rng, shape, axis):
     maps = random_maps(rng, shape)
     first, offsets = np.moveaxis(maps, axis or 0, 0), np.array([2, 40, 1400])
-    for window, cuts in [(4, None), (1200, None), (50, offsets)]:
+    for window, cuts in [(4, None), (2200, None), (50, offsets)]:
         expected = rolling(first, window, None if cuts is None else places_in(cuts, len(first)))
         found = par.reduce(
             on(maps), compose, window=window, axis=axis, offsets=None if cuts is None else on(cuts), dtype="u4"
@@ -82,11 +82,11 @@ def test_means_indices_and_accuracy(on):
 
 def test_a_plan_and_bad_windows(on):
     x, out = on(np.arange(5000)), on.empty(5000, int)
-    plan = par.reduce_into(x, out, max, window=2000)
+    plan = par.reduce_into(x, out, max, window=4000)
     temp = on.scratch(plan(None, x, out))
     for n in (10, 5000):
         plan(temp, x[::-1], out, n)
-        assert_equal(out[:n], 4999 - np.maximum(np.arange(n) - 1999, 0))
+        assert_equal(out[:n], 4999 - np.maximum(np.arange(n) - 3999, 0))
     with pytest.raises(ValueError, match="window is 0"):
         par.reduce(x, np.add, window=0)
     with pytest.raises(TypeError, match="expected an integer"):

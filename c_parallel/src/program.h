@@ -72,6 +72,9 @@ class Call {
   int words() const;
   int input_bytes() const;
 
+  // For a prefetch: far enough to cover the latency of memory, and near enough to stay in L2.
+  int items_ahead() const { return (3 << 20) / std::max(input_bytes(), 1); }
+
   // The bytes of so many values, or mailboxes for a value.
   size_t values(int64_t count) const;
   size_t mailboxes(int64_t count) const;

@@ -32,9 +32,6 @@ size_t column_scratch(const Call& call) {
   return call.mailboxes(with_nodes(tiles));
 }
 
-// Far enough to cover the latency of memory, and near enough to stay in L2.
-int items_ahead(const Call& call) { return (3 << 20) / std::max(call.input_bytes(), 1); }
-
 // Flat scans.
 
 Tiling tile_scan(const cccl_build& build) {
@@ -62,7 +59,7 @@ void run_scan(Call& call) {
   call.clear_for_replay(box_bytes);
   if (has_offsets)
     call.launch(ceil_div(8 * (tiles + 1), tiling.threads), ScanPlan{ScanPlan::find_segments, 0, tiles, box_bytes});
-  call.launch(tiles, ScanPlan{ScanPlan::scan_tiles, items_ahead(call), tiles, box_bytes});
+  call.launch(tiles, ScanPlan{ScanPlan::scan_tiles, call.items_ahead(), tiles, box_bytes});
 }
 
 // Columns.
@@ -97,7 +94,7 @@ void launch_column_tiles(Call& call, ColumnScanPlan plan, int64_t outer) {
   plan.strips = strips, plan.pieces = pieces;
   plan.is_staged = strips == 1 && (plan.inner <= 8 || plan.inner % 8);
   // A strip's share of the prefetch is not its own columns, so whole rows of tiles must fit.
-  const int ahead = items_ahead(call) / 3;
+  const int ahead = call.items_ahead() / 3;
   plan.ahead = chains == 1 && int64_t(plan.inner) * plan.down * rows <= ahead ? ahead : 0;
   plan.stage = ColumnScanPlan::tiles;
   call.clear_for_replay(call.mailboxes(with_nodes(pieces - 1) * plan.columns));
@@ -150,7 +147,7 @@ void run_select(Call& call) {
   const size_t bytes = parts * (16 * boxes + (call.build().mode & CCCL_BY_FLAGS ? call.mailboxes(boxes) : 0));
   if (!call.reserve(bytes)) return;
   call.clear_for_replay(bytes);
-  for (int part = 0; part < parts; ++part) call.launch(tiles, SelectPlan{part, items_ahead(call), boxes});
+  for (int part = 0; part < parts; ++part) call.launch(tiles, SelectPlan{part, call.items_ahead(), boxes});
 }
 
 }  // namespace

@@ -52,22 +52,28 @@ void run_radix_sort(Call& call) {
   const int64_t bytes = std::max<int64_t>(layout.end, merge_bytes(call, merged));
   if (!call.reserve(fits_a_tile ? 0 : bytes) || !items) return;
 
+  // The launches that a shortcut may not need cost less than it saves only if there are many items.
+  const int early_steps = build.key_bytes >= 7 && items >= 1 << 21 ? 5 : 0;
+  const int steps = early_steps + build.key_bytes + (early_steps && build.key_bytes % 2);
   for (int row = 0; row < rows; ++row) {
-    auto launch = [&](RadixStage stage, int64_t blocks, int pass = 0, int64_t which_portion = 0) {
-      call.launch(blocks, RadixPlan{stage, row, pass, which_portion, tiles}, items, call.args.inner);
+    auto launch = [&](RadixStage stage, int64_t blocks, int step = 0, int64_t which_portion = 0) {
+      call.launch(blocks, RadixPlan{stage, row, step, early_steps, which_portion, tiles}, items, call.args.inner);
     };
     if (fits_a_tile) {
       launch(sort_one_tile, 1);
       continue;
     }
-    call.zero(layout.histograms, layout.bins - layout.histograms);
+    call.zero(layout.histograms, layout.long_groups - layout.histograms);
     launch(count_digits, std::min(ceil_div(items, 8 * threads), resident));
-    launch(scan_digits, build.key_bytes);
-    for (int pass = 0; pass < build.key_bytes; ++pass)
+    launch(scan_digits, 1);
+    for (int step = 0; step < steps; ++step) {
+      if (step && step == early_steps)
+        launch(order_short, ceil_div(items, threads * ordered_rows)), launch(order_long, resident);
       for (int64_t done = 0; done < items; done += portion) {
         call.zero(layout.counter, layout.end - layout.counter);
-        launch(sweep_digit, ceil_div(std::min(items - done, portion), sweep_tile), pass, done / portion);
+        launch(sweep_digit, ceil_div(std::min(items - done, portion), sweep_tile), step, done / portion);
       }
+    }
     if (!(build.mode & CCCL_DIRECT)) launch(place_items, std::min(ceil_div(items, threads), 8 * resident));
   }
 }

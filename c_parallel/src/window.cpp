@@ -20,7 +20,7 @@ void run(Call& call) {
   const int64_t tiles = ceil_div(call.args.num_items, tile / span * span);
   const int64_t lines = std::clamp<int64_t>(call.args.outer, 1, tiles);
   call.shared_bytes = 2 * tile * 4 * call.words();
-  call.launch(ceil_div(tiles, lines) * lines, WindowPlan{unsigned(lines)});
+  call.launch(ceil_div(tiles, lines) * lines, WindowPlan{unsigned(lines), call.items_ahead()});
 }
 
 }  // namespace

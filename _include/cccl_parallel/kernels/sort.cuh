@@ -9,6 +9,7 @@
 
 #include <cub/agent/agent_radix_sort_onesweep.cuh>
 
+#include <cccl_parallel/parts/radix_steps.cuh>
 #include <cccl_parallel/parts/sort_tile.cuh>
 
 namespace cccl {
@@ -57,16 +58,6 @@ struct SweepPolicy {
 using Carried = ::cuda::std::conditional_t<kept_words != 0, Kept, cub::NullType>;
 using Sweep = cub::detail::radix_sort::AgentRadixSortOnesweep<SweepPolicy, false, Record, Carried, u64, int, Digits>;
 
-struct RadixSorter : Sorter {
-  const RadixPlan& plan;
-
-  CCCL_INLINE RadixSorter(const Launch& launch, const State& state, const RadixPlan& plan)
-      : Sorter(launch, state), plan(plan) {}
-
-  CCCL_INLINE i64 row_start() const { return plan.row * launch.num_items; }
-  CCCL_INLINE RadixLayout layout() const { return {buffer(), mode, key_bytes, plan.tiles}; }
-};
-
 // Counts every pass's digits, and copies the items into buffer 0 unless they can be swept where they are.
 CCCL_INLINE void count(RadixSorter& sorter, unsigned (&counts)[key_bytes * digits]) {
   const i64 items = sorter.launch.num_items, start = sorter.row_start();
@@ -95,36 +86,40 @@ CCCL_INLINE void count(RadixSorter& sorter, unsigned (&counts)[key_bytes * digit
     if (counts[i]) atomicAdd(sorter.at<u64>(sorter.layout().histograms) + i, u64(counts[i]));
 }
 
-// One warp a pass turns counts into first positions.
-CCCL_INLINE void scan_counts(RadixSorter& sorter) {
-  if (warp_id()) return;
-  u64* const counts = sorter.at<u64>(sorter.layout().histograms) + blockIdx.x * digits + lane_id() * 8;
-  u64 own[8], total = 0;
-  for (int i = 0; i < 8; ++i) total += own[i] = counts[i];
-  total = running_count(total) - total;
-  for (int i = 0; i < 8; ++i) counts[i] = total, total += own[i];
+// A warp turns a digit's counts into first positions.
+CCCL_INLINE void scan_counts(RadixSorter& sorter, unsigned* table) {
+  __shared__ float chances[key_bytes];
+  const i64 items = sorter.launch.num_items;
+  for (int digit = warp_id(); digit < key_bytes; digit += warps) {
+    u64* const counts = sorter.at<u64>(sorter.layout().histograms) + digit * digits + lane_id() * 8;
+    u64 own[8], total = 0;
+    float squares = 0;
+    bool has_all = false;
+    for (int i = 0; i < 8; ++i) total += own[i] = counts[i], squares += float(own[i]) * own[i], has_all |= own[i] == items;
+    total = running_count(total) - total, squares = running_count(squares), has_all = __any_sync(all_lanes, has_all);
+    for (int i = 0; i < 8; ++i) counts[i] = total, total += own[i];
+    if (lane_id() == 31) chances[digit] = has_all ? 1 : min(squares / items / items, 0.99f);
+  }
+  __syncthreads();
+  if constexpr (key_bytes > most_fixed_digits) plan_steps(sorter, chances, table);
 }
 
 CCCL_INLINE void sweep(RadixSorter& sorter, Sweep::TempStorage& shared, unsigned& highest) {
-  const int pass = sorter.plan.pass, portion = sorter.plan.portion;
-  const i64 first = portion * portion_items(threads * rows), left = sorter.launch.num_items - first;
-  const Record* from = sorter.records(pass % 2);
-  const Kept* kept_from = sorter.carried(pass % 2);
-  Record* to = sorter.records(1 - pass % 2);
-  Kept* kept_to = sorter.carried(1 - pass % 2);
-  if constexpr (mode & CCCL_DIRECT) {
-    // The passes go between the one buffer and the output, where the last ends.
-    const bool to_output = (key_bytes - pass) % 2;
-    const i64 start = sorter.row_start();
-    Record* const out = Output::base<Record, 0>(sorter.state) + start;
-    to = to_output ? out : sorter.records(0);
-    from = !pass ? Input::base<Record, 0>(sorter.state) + start : to_output ? sorter.records(0) : out;
-    if constexpr (kept_words > 0) {
-      Kept* const kept_out = Output::base<Kept, 1>(sorter.state) + start;
-      kept_to = to_output ? kept_out : sorter.carried(0);
-      kept_from = !pass ? Input::base<Kept, 1>(sorter.state) + start : to_output ? sorter.carried(0) : kept_out;
+  const int portion = sorter.plan.portion, moves = sorter.moves();
+  int done = sorter.plan.step, pass = done;
+  if constexpr (key_bytes > most_fixed_digits) {
+    const RadixSteps& steps = sorter.steps();
+    const int late = done - sorter.plan.early_steps;
+    if (late >= 0 && steps.starts_over) {
+      pass = max(late - key_bytes % 2, 0), done = moves + late;  // an even number, so the items end where they are
+    } else {
+      if (done >= steps.sweeps) return;
+      pass = steps.digits[done];
     }
   }
+  const i64 first = portion * portion_items(threads * rows), left = sorter.launch.num_items - first;
+  const auto [from, kept_from] = sorter.after(done, moves);
+  const auto [to, kept_to] = sorter.after(done + 1, moves);
   const RadixLayout layout = sorter.layout();
   u64* const bins = sorter.at<u64>(layout.bins);
   const int count = min(left, portion_items(threads * rows));
@@ -148,6 +143,7 @@ CCCL_INLINE void sweep(RadixSorter& sorter, Sweep::TempStorage& shared, unsigned
 CCCL_INLINE void place_all(RadixSorter& sorter) {
   constexpr int depth = value_words + kept_words <= 4 ? 4 : 1;
   const i64 row = sorter.plan.row, start = sorter.row_start();
+  const Place from = sorter.after(sorter.moves(), sorter.moves());
   const i64 first = i64(blockIdx.x) * threads + threadIdx.x, stride = i64(gridDim.x) * threads;
 #pragma unroll 1
   for (i64 i = first; i < sorter.launch.num_items; i += depth * stride) {
@@ -156,8 +152,8 @@ CCCL_INLINE void place_all(RadixSorter& sorter) {
 #pragma unroll
     for (int r = 0; r < depth; ++r) {
       const i64 index = min(i + r * stride, sorter.launch.num_items - 1);
-      records[r] = sorter.records(key_bytes % 2)[index];
-      if constexpr (kept_words > 0) kept[r] = sorter.carried(key_bytes % 2)[index];
+      records[r] = from.records[index];
+      if constexpr (kept_words > 0) kept[r] = from.kept[index];
     }
 #pragma unroll
     for (int r = 0; r < depth; ++r)
@@ -182,6 +178,10 @@ CCCL_KERNEL(cccl_sort, RadixPlan) {
   if (stage == sort_one_tile)
     return sort_stretch(sorter, shared.tile, {sorter.row_start(), int(launch.num_items), row, row + 1, false});
   if (stage == count_digits) return count(sorter, shared.counts);
-  if (stage == scan_digits) return scan_counts(sorter);
+  if (stage == scan_digits) return scan_counts(sorter, shared.counts);
+  if constexpr (key_bytes > most_fixed_digits) {
+    if (stage == order_short) return order_short_groups(sorter);
+    if (stage == order_long) return order_long_groups(sorter);
+  }
   if constexpr (!(mode & CCCL_DIRECT)) place_all(sorter);
 }

@@ -18,27 +18,34 @@ struct Sums {
   int labels, lowest, width;
 
   // Returns what is to be carried.
-  CCCL_INLINE int add_digit(int cell, int digit) const {
-    const int before = atomicAdd(&cells[cell], digit);
-    return int((i64(before) + digit + 0x80000000) >> 32);
+  CCCL_INLINE int add_digit(int cell, i64 digit) const {
+    return int((atomicAdd(&cells[cell], int(digit)) + digit + 0x80000000) >> 32);
   }
 
+  // All lanes call it.
   CCCL_INLINE void add(Thread& thread, Value value) const {
     const int label = value.narrow[0] - 1, column = value.narrow[1];
     const bool is_held = column >= lowest && column + num_digits <= lowest + width;
+    int carried = 0;
+    unsigned rest = 0;
 #pragma unroll
-    for (int d = 0; d < num_digits; ++d) {
-      int digit = value.narrow[2 + d], at = column + d;
-      if (label < 0 || !digit) continue;
-      if (__builtin_expect(is_held, 1)) {
-        digit = add_digit((at - lowest) * labels + label, digit);
-        if (!digit) continue;
-#pragma unroll 1
-        while (++at < lowest + width && (digit = add_digit((at - lowest) * labels + label, digit))) {
-        }
-      }
-      if (digit) thread.note(cccl_count(&thread.state, i64(at) * labels + label, digit));
+    for (int d = 0; d < num_digits; ++d) rest |= value.narrow[2 + d];
+    if (label >= 0 && rest && is_held) {
+#pragma unroll
+      for (int d = 0; d < num_digits; ++d)
+        carried = add_digit((column + d - lowest) * labels + label, i64(int(value.narrow[2 + d])) + carried);
+      rest = carried;
     }
+    if (__builtin_expect(!__any_sync(all_lanes, label >= 0 && rest), 1)) return;
+    auto hand_on = [&](int at, int digit) {
+      if (digit) thread.note(cccl_count(&thread.state, i64(at) * labels + label, digit));
+    };
+    int top = column + num_digits;
+    if (carried && top < lowest + width) carried = add_digit((top++ - lowest) * labels + label, carried);
+    hand_on(top, carried);
+#pragma unroll
+    for (int d = 0; d < num_digits; ++d) hand_on(column + d, label >= 0 && !is_held ? value.narrow[2 + d] : 0);
+    __syncwarp();
   }
 };
 
@@ -88,14 +95,14 @@ CCCL_KERNEL(cccl_tally, TallyPlan) {
     }
   };
 #pragma unroll 1
-  for (i64 first = start; first < launch.num_items; first += i64(gridDim.x) * tile) {
+  for (i64 first = start; first - threadIdx.x * run < launch.num_items; first += i64(gridDim.x) * tile) {
     Input::Run<run> loaded[rows];
     const int remaining = clamp(launch.num_items - first, 0, tile);
     if (threadIdx.x == 0) Input::prefetch(state, first + i64(gridDim.x) * tile, tile, launch.num_items);
     load_remaining(state, loaded, first, stride, remaining);
 #pragma unroll
     for (int i = 0; i < rows * run; ++i)
-      if (i / run * stride + i % run < remaining) add(loaded[i / run].item(thread, first + i / run * stride, i % run));
+      add(i / run * stride + i % run < remaining ? loaded[i / run].item(thread, first + i / run * stride, i % run) : Value{});
   }
   __syncthreads();
 

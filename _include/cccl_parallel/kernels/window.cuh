@@ -72,6 +72,9 @@ CCCL_KERNEL(cccl_window, WindowPlan) {
   const int count = clamp(launch.num_items - begin, 0, spans * span), padded = (count + span - 1) / span * span;
   const int earlier = reach ? clamp(begin + padded - reach, 0, padded) : 0;  // how many items the suffixes have
   if (!count) return;
+  if (threadIdx.x == 0 && lines == 1) Input::prefetch(state, begin + plan.ahead, spans * span, launch.num_items);
+  if (threadIdx.x == 32 && lines == 1 && reach > plan.ahead && begin >= reach)
+    Input::prefetch(state, begin + plan.ahead - reach, spans * span, launch.num_items);
   stage(thread, prefixes, begin, 1, count);
   stage(thread, suffixes, begin + padded - reach - 1, -1, earlier);
   __syncthreads();

@@ -13,24 +13,40 @@ struct BufferLayout {
       : kept((items * value_words + 3) / 4 * 16), size(kept + (items * kept_words + 3) / 4 * 16) {}
 };
 
-enum RadixStage { sort_one_tile, count_digits, scan_digits, sweep_digit, place_items };
+enum RadixStage { sort_one_tile, count_digits, scan_digits, sweep_digit, order_short, order_long, place_items };
 
 struct RadixPlan {
   RadixStage stage;
-  int row, pass;
+  int row, step;
+  int early_steps;  // that come before groups are put in order; 0 for no shortcut
   i64 portion;
   i64 tiles;  // of a portion
 };
 
 constexpr int digits = 256;
+constexpr int most_fixed_digits = 4;  // the passes over a wider key follow its RadixSteps
+constexpr int ordered_rows = 8;
+constexpr unsigned most_long_groups = 1 << 14;
+
+// What a radix sort has learnt from the counts of its digits. It begins as zeros.
+struct RadixSteps {
+  int sweeps, moves;  // the shortcut's last move is no sweep
+  int lowest_digit;   // that is swept, if there is a shortcut
+  int starts_over;
+  unsigned num_long;
+  u64 work;
+  unsigned char digits[32];
+};
 
 // Offsets into the scratch of a radix sort.
 struct RadixLayout {
-  i64 histograms, bins, counter, lookback, end;
+  i64 histograms, steps, long_groups, bins, counter, lookback, end;
 
   constexpr RadixLayout(BufferLayout buffer, int mode, int passes, i64 tiles)
       : histograms(buffer.size * (mode & CCCL_DIRECT ? 1 : 2)),
-        bins(histograms + passes * digits * 8),
+        steps(histograms + passes * digits * 8),
+        long_groups(steps + sizeof(RadixSteps)),
+        bins(long_groups + (passes > most_fixed_digits ? 8 * most_long_groups : 0)),
         counter(bins + 2 * digits * 8),
         lookback(counter + 16),
         end(lookback + tiles * digits * 4) {}

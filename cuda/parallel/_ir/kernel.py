@@ -79,7 +79,7 @@ class Kernel:
 
     numbers_at: int  # these are set by `Call.launch`
     state_bytes: int
-    gate: Node | None = None
+    gate: tuple[Node, bool] | None = None  # a flag in the scratch, and what it must be for the kernel to run
 
     def __init__(self, **parts: Any) -> None:
         vars(self).update(parts)
@@ -90,7 +90,7 @@ class Kernel:
 
     def needed(self, g: Emitter) -> Value:
         assert self.gate
-        return self.gate.load(g, g.integer(0))
+        return self.gate[0].load(g, g.integer(0)).equals(self.gate[1])
 
     def item(self, g: Emitter, index: Value) -> Value:
         return self.input.node.load(g, index)

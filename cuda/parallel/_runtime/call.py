@@ -49,7 +49,7 @@ class Call(Scope):
         self.pipeline = Pipeline(name, planned, debug=os.environ.get("CUDA_PARALLEL_DEBUG", "0") not in ("", "0"))
         self.state = State()  # of the next kernel
         self.stand_in: Callable[[int], list[Axis]] | None = None
-        self._gate: Node | None = None
+        self._gate: tuple[Node, bool] | None = None
 
     # Where it runs.
 
@@ -210,15 +210,15 @@ class Call(Scope):
         return View(self.state, walk, walk.shape)
 
     @contextmanager
-    def only_if(self, condition: Node | None) -> Iterator[None]:
-        """The kernels that are added meanwhile do nothing unless an earlier one has made the first item true."""
-        self._gate = condition
+    def only_if(self, flag: Node | None, value: bool = True) -> Iterator[None]:
+        """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary bool."""
+        self._gate = flag and (flag, value)
         yield
         self._gate = None
 
     def launch(self, kernel: Kernel, sizes: Sizes) -> None:
         """Adds a kernel, with all that was bound since the one before."""
-        kernel.gate = self._gate and self.bind(self._gate)
+        kernel.gate = self._gate and (self.bind(self._gate[0]), self._gate[1])
         state, self.state = self.state, State()
         kernel.mode |= state.mode | modes.GATED * bool(kernel.gate)
         if state.size > MOST_STATE_BYTES:

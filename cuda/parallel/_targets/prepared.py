@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import operator
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .._core import types
 from .._core.extents import Trace, apply, value_of
@@ -82,6 +82,7 @@ class Prepared:
 
         needs = [self.measure(step, program) for step, program in zip(steps, self.programs, strict=True)]
         own = apply(max, *(size for size, _ in needs)) if needs[1:] else needs[0][0]
+        self.has_gates = any(step.kernel.gate for step in steps)
         self.has_temporaries = bool(pipeline.temporary_bytes)
         nbytes = own + pipeline.temporary_bytes + ALIGNMENT * self.has_temporaries
         if temp:
@@ -136,6 +137,19 @@ class Prepared:
 
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         raise NotImplementedError
+
+    def read_flag(self, address: int, stream: int) -> bool:
+        raise NotImplementedError
+
+    def _needed(self, values: Values, stream: int) -> Iterator[int]:
+        """The steps to run. Each flag is read when the steps before it have been launched."""
+        flags: dict[int, bool] = {}
+        for number, step in enumerate(self.steps):
+            flag, value = cast(Any, step.kernel.gate or (None, True))
+            if flag and flag.start not in flags:
+                flags[flag.start] = self.read_flag((values[SCRATCH] + ALIGNMENT - 1 & -ALIGNMENT) + flag.start, stream)
+            if not flag or flags[flag.start] == value:
+                yield number
 
     def _allocate(self, sized: Sized, values: Values, stream: int) -> list[Any]:
         """Returns the new results, then the scratch."""

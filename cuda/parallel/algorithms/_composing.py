@@ -41,10 +41,6 @@ def same(g: Emitter, item: Value) -> Value:
     return item
 
 
-def is_false(g: Emitter, item: Value) -> Value:
-    return ~item
-
-
 def positions(call: Call, count: int) -> Node:
     return Position(call, "positions", (count,))
 
@@ -62,6 +58,7 @@ def for_each(call: Call, count: int, work: Callable[..., None], *parts: Any) -> 
 def stored(call: Call, source: Node, shape: Shape, count: int | None = None, out: Node | None = None) -> Node:
     """Adds a kernel that writes the items to `out`, or to a temporary."""
     out, walk = out or call.temporary(shape, source.type), Walk(shape)
+    out.receive(source.type)
     ports = {"input": call.port(source, walk), "output": call.port(out, call.into(out, walk, count))}
     call.launch(
         Transform(value=types.strong(source.type), **ports), Sizes(math.prod(shape) if count is None else count)

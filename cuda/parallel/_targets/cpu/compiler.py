@@ -1,7 +1,7 @@
 """A kernel's loop, with its functions inlined, as an object file for this processor."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -81,9 +81,7 @@ class CpuBackend(Backend):
             local = g.builder.bitcast(cgutils.alloca_once(g.builder, I64, size=size // 8), BYTES)
             cgutils.raw_memcpy(g.builder, local, packed.llvm, I64(size), 1)
             k = g.compound([Value(g, nb.voidptr, local)], "members", (), members)
-            g.state = g.advance(local, HEADER_BYTES)
-            with g.when(kernel.needed(g)) if kernel.gate else nullcontext():
-                g.call(pattern.loop, k, stage, first, last)
+            g.call(pattern.loop, k, stage, first, last)
 
         unit.export(ENTRY, [nb.voidptr, nb.int64, nb.int64, nb.int64], body)
         context = binding.create_context()  # the global one would keep every kernel's constants and types

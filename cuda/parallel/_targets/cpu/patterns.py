@@ -136,7 +136,7 @@ def _plan_tables(kernel: Kernel, sizes: Sizes) -> Plan:
 
 
 def _windowing(kernel: Kernel) -> dict[str, Any]:
-    return {"longest_span": 1024 if types.slot_bytes(kernel.value) <= 16 else 32}
+    return {"longest_span": (16 << 10) // types.slot_bytes(kernel.value)}
 
 
 def _plan_windows(kernel: Kernel, sizes: Sizes) -> Plan:

@@ -69,7 +69,10 @@ class OnGpu(Prepared):
         }
         for other in others:
             check(get_bindings().cccl_stream_wait(device, handle, other))
-        for launch, call in zip(self.launches, packed):  # noqa: B905 (strict= is slow)
+        launches: Any = zip(self.launches, packed)  # noqa: B905 (strict= is slow)
+        if self.has_gates and not self.planned:  # it waits for a count anyway, and even an idle launch takes time
+            launches = ((self.launches[number], packed[number]) for number in self._needed(values, handle))
+        for launch, call in launches:
             if status := launch(call):
                 check(status)
         for other in others:
@@ -90,6 +93,10 @@ class OnGpu(Prepared):
             name = self.pipeline.name
             raise ValueError(f"{name} cannot allocate from {self.library.name} in another's graph: use a plan")
         return chosen
+
+    def read_flag(self, address: int, stream: int) -> bool:
+        check(get_bindings().cccl_copy_to_host(self.device, stream, flag := (ctypes.c_bool * 1)(), address, 1))
+        return flag[0]  # type: ignore[no-any-return]
 
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         counts = (ctypes.c_int64 * count)()

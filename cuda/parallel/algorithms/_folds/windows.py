@@ -1,6 +1,8 @@
 """A reduction of each item with those just before it. window.cuh has the method."""
 
-from ..._core import types
+from typing import Any, NamedTuple
+
+from ..._core import modes, types
 from ..._core.extents import apply
 from ..._core.options import integer
 from ..._ir import Emitter, Fixed, Node, Sizes, Value, Walk, staged
@@ -10,16 +12,21 @@ from .._composing import made_once, positions
 from .._groups import Groups
 from .fold import Fold, Folding
 
-LONGEST_SPANS = {True: 1024, False: 32}  # by whether a value has at most four words
+
+def _longest_span(value: types.Type) -> int:
+    """It must fit a tile of window.cpp."""
+    return {4: 4096, 8: 2048, 12: 1024, 16: 1024}.get(types.slot_bytes(value), 32)
 
 
 class _Restarting(Folding):
     """With `restarts` the items stand beside flags, and a total leaves out all that precedes its last flagged item."""
 
     restarts: bool
-    gaps: Node | None  # for each span: the total of the items between it and the one that its windows begin in
+    reads_totals: bool  # as it holds them, instead of items
 
     def load(self, g: Emitter, index: Value) -> Value:
+        if self.reads_totals:
+            return g.convert(self.item(g, index), self.value)
         if not self.restarts:
             return super().load(g, index)
         item, is_head = g.fields(self.item(g, index))
@@ -33,29 +40,58 @@ class _Restarting(Folding):
         return g.compound([total, x_has_head | y_has_head])
 
 
+class _Pieces(_Restarting):
+    """Cuts each span in two, where the gaps begin."""
+
+    pattern = "segmented_reduce"
+    at: int
+
+    def offset(self, g: Emitter, piece: Value) -> Value:
+        return (piece >> 1) * g.number(self.at) + (piece & 1) * g.number(self.at + 1)
+
+    def finish(self, g: Emitter, piece: Value, has_items: Value, total: Value) -> None:
+        self.out.store(g, piece, total)
+
+
 class _Windows(_Restarting):
     pattern = "window"
+    gaps: Node | None  # the windows of pieces, of which the one that ends just before a span is its gap
 
     def initial(self, g: Emitter, span: Value) -> Value:
-        return g.convert(self.gaps.load(g, span), self.value) if self.gaps else g.zero(self.value)
+        return g.convert(self.gaps.load(g, span * 2 - 1), self.value) if self.gaps else g.zero(self.value)
 
     def finish(self, g: Emitter, index: Value, has_items: Value, total: Value) -> None:
+        if self.reads_totals:
+            return self.out.store(g, index, total)
         super().finish(g, index, g.integer(1), g.fields(total)[0] if self.restarts else total)
 
 
-class _Gaps(_Restarting):
-    pattern = "range_reduce"
-    at: int
+class _Level(NamedTuple):
+    """The items, or the totals of the pieces of the level below. `reach` is a window's length less one."""
 
-    def offset(self, g: Emitter, span: Value) -> Value:
-        return g.call(max, (span + 1) * g.number(self.at) - g.number(self.at + 1), 0)
+    source: Node
+    walk: Walk
+    count: int
+    reach: int
+    reads_totals: bool = False
 
-    def end(self, g: Emitter, span: Value) -> Value:
-        return span * g.number(self.at)
-
-    def finish(self, g: Emitter, span: Value, has_items: Value, total: Value) -> None:
-        assert self.gaps
-        self.gaps.store(g, span, total)
+    def launch(self, fold: Fold, shared: dict[str, Any], out: Node, results: Walk, side_by_side: int = 1) -> None:
+        call, span, gaps = fold.call, _longest_span(shared["value"]), None
+        own = shared | {"reads_totals": self.reads_totals}
+        if self.reach > span:
+            pieces, rest = 2 * ((self.count - 1) // span), self.reach % span
+            totals, gaps = (call.temporary((pieces,), shared["value"]) for _ in range(2))
+            parts = fold.parts(0, results, starts=False) | own | {"mode": fold.mode | modes.BY_OFFSETS}
+            parts |= {"input": call.port(self.source, self.walk), "out": call.bind(totals)}
+            call.launch(
+                _Pieces(**parts, at=call.state.keep(span, span - apply(max, rest, 1))), Sizes(self.count, pieces)
+            )
+            reach = 2 * (self.reach // span) + apply(min, rest, 1) - 3
+            _Level(totals, Walk((pieces,)), pieces, reach, True).launch(fold, shared, gaps, Walk((pieces,)))
+        parts = fold.parts(0, results, starts=not self.reads_totals) | own | {"gaps": gaps and call.bind(gaps)}
+        parts |= {"input": call.port(self.source, self.walk), "out": call.bind(out, call.into(out, results))}
+        sizes = Sizes(self.count, self.reach, apply(max, apply(min, self.reach, span), 1), side_by_side)
+        call.launch(_Windows(**parts), sizes)
 
 
 def _is_first(g: Emitter, row: Value) -> Value:
@@ -99,17 +135,8 @@ def reduce_windows(call: Call, given: Arguments, fold: Fold) -> None:
     if heads := _heads(call, given, groups):
         source, value = Beside(source, heads), types.Compound("tuple", (value, types.BOOL))
         types.check_value(value, "the accumulator, with a flag for a group's start,")
-    reach, longest = apply(min, window - 1, groups.length), LONGEST_SPANS[types.slot_bytes(value) <= 16]
-    span, shared = (
-        apply(max, apply(min, reach, longest), 1),
-        {"value": value, "restarts": bool(heads), "mode": fold.mode},
-    )
-    gaps = call.temporary((spans := -(-count // span),), value) if reach > longest else None
-    if gaps:
-        parts = fold.parts(0, results, starts=False) | shared | {"commutative": fold.commutes and not heads}
-        parts |= {"input": call.port(source, walk._replace(width=1)), "gaps": call.bind(gaps)}
-        call.launch(_Gaps(**parts, at=call.state.keep(span, reach)), Sizes(count, spans))
-    parts = fold.parts(0, results) | shared | {"input": call.port(source, walk), "gaps": gaps and call.bind(gaps)}
-    parts["out"] = call.bind(out, call.into(out, results, exact=bool(groups.along)))
+    call.into(out, results, exact=bool(groups.along))
+    shared = {"value": value, "restarts": bool(heads), "mode": fold.mode, "commutative": fold.commutes and not heads}
     side_by_side = groups.lines if groups.along and groups.cut_axis < len(shape) - 1 else 1
-    call.launch(_Windows(**parts), Sizes(count, reach, span, side_by_side))
+    level = _Level(source, walk, count, apply(min, window - 1, groups.length, count))
+    level.launch(fold, shared, out, results, side_by_side)

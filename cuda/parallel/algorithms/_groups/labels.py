@@ -162,7 +162,7 @@ def _set_up(call: Call, given: Arguments) -> None:
 def group(
     labels: Any, num_segments: int | None = None, *, out: Any = None, num_items: int | None = None, stream: Any = None
 ) -> Any:
-    """Returns `(order, offsets)`: the stable permutation that brings equal labels together, and each group's place in it.
+    """Returns `(order, offsets)`: the stable permutation that brings equal labels together, and its groups' offsets.
 
     Items with a negative label come last, after `offsets[-1]`. For the edges of a graph, this is its CSR form.
 

@@ -16,7 +16,7 @@ from ..._ir.lazy import Exact
 from ..._ir.storage import HOST
 from ..._runtime import Arguments, Call, Plan, algorithm, planner, run
 from ..._targets.prepared import TooShort
-from .._composing import as_node, beside, for_each, is_false, made_once, positions, stored, zeros
+from .._composing import as_node, beside, for_each, made_once, positions, stored, zeros
 from .._groups.labels import Labels
 from .._selections import compacting
 from .._sorts import ordering
@@ -28,7 +28,10 @@ STRETCH = 256  # of a join's results, for which one search finds the left items
 def _insert(g: Emitter, index: Value, table: Table, repeats: Node | None) -> None:
     item = table.item(g, index)
     with g.when(~has_nan(g, item)):
-        table.insert(g, index, item, repeats=repeats)
+        is_new = table.insert(g, index, item)[1]
+        if repeats:
+            with g.when(~(is_new | repeats.load(g, g.integer(0)))):
+                repeats.store(g, g.integer(0), ~is_new)
 
 
 def _table_for(call: Call, keys: Node, sought: Node, repeats: Node | None = None) -> tuple[Table, int]:
@@ -165,7 +168,7 @@ def _set_up_join(call: Call, given: Arguments) -> None:
     total = Exact(call, "the count", call.count_output(given.count, (), 0))
     matches = stored(call, Derived(INT32, _find, left, table), shape, count, call.temporary((count,), INT32))
 
-    with call.only_if(Derived(BOOL, is_false, repeats)):
+    with call.only_if(repeats, False):
         parts = {"input": call.port(matches, Walk((count,))), "total": call.bind(total), "keeps_all": keeps_all}
         both = tuple(call.bind(out, Walk(out.shape or (room,))) for out in outputs)
         call.launch(_Pairing(**parts, pairs=both, room_at=call.state.keep(room), may_retry=may_retry), Sizes(count))

@@ -10,15 +10,18 @@ from ..._core.extents import apply
 from ..._core.options import flag
 from ..._core.types import BOOL, INT32, INT64
 from ..._ir import Emitter, Fixed, Kernel, Node, Sizes, Value, Walk, staged, zipped
-from ..._ir.derived import Beside, Derived
+from ..._ir.derived import Beside, Derived, Walked
 from ..._ir.lazy import Discard, Flat, Gather, Map, Position, StarMap
 from ..._runtime import Arguments, Call, algorithm, planner, run
-from .._composing import index_type, is_false, made_once, positions, same, stored, zeros
+from .._composing import index_type, made_once, positions, same, stored, zeros
+from .._groups.labels import high_bits
 from .._histograms.counting import count_bins
 from .._selections import compacting
-from .table import MOST_KEYS, Table, is_same
+from .table import MOST_KEYS, MOST_PROBES, Table, is_same
 
-LEAST_HASHED, MOST_BITS, MOST_PROBES = 1 << 18, 21, 128
+LEAST_HASHED, MOST_BITS = 1 << 18, 21
+LEAST_PARTED = 1 << 22
+COUNTED = 64  # one slot in so many is counted when it is taken
 
 
 @staged
@@ -35,15 +38,41 @@ def _bits(count: int) -> int:
     return min(count.bit_length() - 4, MOST_BITS)
 
 
-def _slot_of(g: Emitter, pair: Value, table: Table, is_full: Node) -> Value:
+def _recall(g: Emitter, item: Value, table: Table, known: Node, size: Value) -> Value:
+    """`known` has each slot's number, or 0 until someone has noted it. It spares the look at where that first occurs."""
+
+    def probe(state: Value) -> tuple[Value, Value]:
+        slot, left = g.fields(state)[0] + 1 & size - 1, g.fields(state)[1] - 1
+        number = known.load(g, slot)
+        found = g.compound([slot, g.select(number.equals(0), 0, left)])
+        return found, number.differs(item) & (g.fields(found)[1] > 0)
+
+    start = g.convert(table.hash(g, item)[0], INT64) - 1
+    slot, left = g.fields(g.repeat(g.compound([start, g.integer(MOST_PROBES)]), probe))
+    return g.select(left > 0, slot, -1)
+
+
+def _slot_of(
+    g: Emitter, pair: Value, table: Table, is_full: Node, known: Node | None, taken: Any, size: Value
+) -> Value:
     (item, index), zero = g.fields(pair), g.integer(0)
 
     def insert() -> Value:
-        with g.when((slot := table.insert(g, index, item, MOST_PROBES)) < 0):
-            is_full.store(g, zero, slot < 0)
+        slot, is_new = table.insert(g, index, item)
+        with g.when(is_new & ((slot & COUNTED - 1).equals(0) | (slot < 0))):
+            count = g.atomic("add", taken.address(g, zero), g.integer(COUNTED))
+            with g.when((count * 5 > size * 3) | (slot < 0)):
+                is_full.store(g, zero, is_new)
+        if known:
+            with g.when((slot >= 0) & known.load(g, g.call(max, slot, 0)).equals(0) & item.differs(0)):
+                known.store(g, slot, item)
         return slot
 
-    return g.branch(is_full.load(g, zero), lambda: zero, insert)
+    def find() -> Value:
+        slot = _recall(g, item, table, known, size) if known else g.integer(-1)
+        return g.branch(slot < 0, insert, lambda: slot)
+
+    return g.branch(is_full.load(g, zero), lambda: zero, find)
 
 
 def _key_in(g: Emitter, slot: Value, table: Table) -> Value:
@@ -60,16 +89,13 @@ class _Listing(Kernel):
 
     pattern, value = "select", INT64
     kept: types.Type
-    slots: Node
+    table: Table
     results: tuple[Node | None, ...]
     counts: Node | None  # by slot
     total: Node
 
-    def _first(self, g: Emitter, pair: Value) -> Value:
-        return Table.first_in(g, self.slots, g.convert(g.fields(pair)[1], INT64))
-
     def flag(self, g: Emitter, part: Value, index: Value) -> Value:
-        return self._first(g, self.item(g, index)) >= 0
+        return self.table.first(g, g.fields(self.item(g, index))[1]) >= 0
 
     def pick(self, g: Emitter, index: Value) -> Value:
         return self.item(g, index)
@@ -79,7 +105,7 @@ class _Listing(Kernel):
         assert values
         values.store(g, position, key)
         if firsts:
-            firsts.store(g, position, self._first(g, pair))
+            firsts.store(g, position, self.table.first(g, slot))
         if counts and self.counts:
             counts.store(g, position, _look_up(g, slot, self.counts))
         if places:
@@ -102,23 +128,24 @@ def _list_table(call: Call, table: Table, slots: Node, values: Node, extras: dic
     kernel = _Listing(
         input=call.port(ordered, Walk((size,))),
         kept=types.strong(ordered.type),
-        slots=call.bind(table.inner),
+        table=call.bind(table.without_keys()),
         results=(*(out and compacting.bind_output(call, out, count) for out in outputs), places and call.bind(places)),
         counts=counts and call.bind(counts),
         total=call.bind(total),
     )
     call.launch(kernel, Sizes(size))
     if places:
-        stored(
-            call, Derived(INT64, _look_up, slots, places), (count,), out=Flat(call, "the inverse", extras["inverse"])
-        )
+        inverse = extras["inverse"]
+        flat = Walked(inverse, Walk(inverse.shape or (count,)), (count,))
+        stored(call, Derived(INT64, _look_up, slots, places), (count,), out=flat)
 
 
 def _sort(call: Call, x: Node, count: int, needs_order: bool) -> tuple[Node, Node]:
     ordered = call.temporary((count,), x.declared or x.type)
     order: Node = Position(call, "order")
     if needs_order:
-        rows, order = Derived(index_type(count), same, order), call.temporary((count,), index_type(count))
+        rows = stored(call, Derived(index_type(count), same, order), x.shape or (count,), count)
+        order = call.temporary((count,), index_type(count))
         run(call, "sort_by_key", keys=x, x=rows, out=zipped(ordered, order), axis=None, num_items=count)
     else:
         run(call, "sort", x=x, out=ordered, axis=None, num_items=count)
@@ -136,8 +163,19 @@ def _list_runs(call: Call, ordered: Node, order: Node, values: Node, extras: dic
             call, "before", ordered, Map(call, "", Position(call, "", ordered.shape), Fixed(call, "", _previous))
         )
         heads = StarMap(call, "heads", zipped(before, ordered), Fixed(call, "", _differs))
-        inverse = Gather(call, "the inverse", Flat(call, "the inverse", extras["inverse"]), order)
-        run(call, "inclusive_scan", x=heads, op=Fixed(call, "op", np.add), out=inverse)
+        _scatter_ranks(call, heads, order, Flat(call, "the inverse", extras["inverse"]))
+
+
+def _scatter_ranks(call: Call, heads: Node, order: Node, inverse: Node) -> None:
+    """Writes all over a long array are slow, so a partition first brings those to each part of it together."""
+    (count,), add = order.shape or (0,), Fixed(call, "op", np.add)
+    if count < LEAST_PARTED:
+        return run(call, "inclusive_scan", x=heads, op=add, out=Gather(call, inverse.name, inverse, order))
+    ranks, places, parted = (call.temporary((count,), order.type) for _ in range(3))
+    run(call, "inclusive_scan", x=heads, op=add, out=ranks, dtype=types.to_dtype(order.type))
+    key = high_bits(call, apply(int.bit_length, count - 1) - 8, 255)
+    run(call, "sort_by_key", keys=order, x=ranks, key=key, out=zipped(places, parted))
+    stored(call, parted, (count,), out=Gather(call, inverse.name, inverse, places))
 
 
 def _set_up(call: Call, given: Arguments) -> None:
@@ -158,14 +196,17 @@ def _set_up(call: Call, given: Arguments) -> None:
     is_full = table = None
     if LEAST_HASHED <= count <= MOST_KEYS and all(scalar.kind != "c" for scalar in types.scalars(x.type)):
         x, is_full, key = made_once(call, x, shape, count), zeros(call, 1, BOOL), types.strong(x.type)
-        table = Table(call, x, shape, apply(_bits, count), (key, key))
-        slots = Derived(INT32, _slot_of, Beside(x, Position(call, "")), table, is_full)
+        table = Table(call, x, shape, apply(_bits, count), (key, key), may_fill=True)
+        known = None if key.fields or "index" in extras else zeros(call, table.size, key)
+        slots = Derived(
+            INT32, _slot_of, Beside(x, Position(call, "")), table, is_full, known, zeros(call, 1, INT64), table.size
+        )
         slots = stored(call, slots, shape, count, call.temporary((count,), INT32))
     # An output may be the input, so all that reads that comes first.
     with call.only_if(is_full):
         ordered, order = _sort(call, x, count, bool(extras.keys() - {"counts"}))
     if is_full and table:
-        with call.only_if(Derived(BOOL, is_false, is_full)):
+        with call.only_if(is_full, False):
             _list_table(call, table, slots, values, extras, total)
     with call.only_if(is_full):
         _list_runs(call, ordered, order, values, extras, total)

@@ -4,7 +4,7 @@ from typing import Any
 
 from .items import CHUNK
 
-CHAIN = 32
+CHAIN = 64
 
 
 def _find_suffixes(k: Any, suffixes: Any, low: int, high: int) -> None:
@@ -23,12 +23,13 @@ def spans(k: Any, stage: int, first: int, last: int) -> None:
         begin = number * span
         low, high, end = max(begin - reach, 0), begin + span - reach if reach else 0, min(begin + span, k.num_items)
         _find_suffixes(k, suffixes, low, high)
-        gap, total = k.initial(number), k.nothing()
+        has_gap = reach > span and number > 0
+        gap, total = k.initial(number) if has_gap else k.nothing(), k.nothing()
         for start in range(begin, end, CHAIN):
             part, earlier = k.nothing(), total
             for i in range(start, min(start + CHAIN, end)):
                 part = k.combine(part, k.load(i)) if i > start else k.load(i)
                 total = k.combine(earlier, part) if start > begin else part
-                rest = k.combine(gap, total) if reach > span and number else total
+                rest = k.combine(gap, total) if has_gap else total
                 back = min(begin + span - i, high - low) - 1
                 k.finish(i, 1, k.combine(k.get(suffixes, back), rest) if back >= 0 else rest)
