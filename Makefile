@@ -23,7 +23,7 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 bench: install
-	$(BIN)/pip install matplotlib $(if $(DRIVER),torch "jax[cuda$(CUDA)]" "cuda-cccl[cu$(CUDA)]")
+	$(BIN)/pip install matplotlib polars $(if $(DRIVER),torch "jax[cuda$(CUDA)]" "cuda-cccl[cu$(CUDA)]")
 	$(BIN)/python benchmarks/run.py
 
 sanitize: install

@@ -25,9 +25,13 @@ def labels_of(spread, count, n=N):
     return (_zipf()[:n] % count if spread == "Zipf" else cp.random.randint(0, count, n)).astype(np.int32)
 
 
-def added(x, labels, count, is_deterministic=False):
-    torch.use_deterministic_algorithms(is_deterministic)
-    sums = x.new_zeros(count, *x.shape[1:]).index_add_(0, labels, x)
+def added(x, labels, count):
+    return x.new_zeros(count, *x.shape[1:]).index_add_(0, labels, x)
+
+
+def added_repeatably(*arguments):
+    torch.use_deterministic_algorithms(True)
+    sums = added(*arguments)
     torch.use_deterministic_algorithms(False)
     return sums
 
@@ -40,7 +44,7 @@ def by_label(spread, count, dtype="float32", n=N):
         OURS: partial(par.reduce, x, np.add, **groups),
         PYTHON: partial(par.reduce, x, add, 0, **groups),
         "PyTorch": partial(added, *outside),
-        SAME_BITS: partial(added, *outside, True) if spread == "uniform" and count >= 1000 else None,
+        SAME_BITS: partial(added_repeatably, *outside) if spread == "uniform" and count >= 1000 else None,
     }
     floor = x.nbytes + labels.nbytes + count * x.itemsize
     compare("sum by label", f"{n:,} {dtype} into {count:,}, {spread}", contenders, cp.bincount(labels, x, count), floor)
@@ -161,4 +165,56 @@ def wide_sorts():
         compare("sort, 25M wide keys", case, {OURS: partial(par.sort, x), "CuPy": partial(cp.sort, x)}, cp.sort(x))
 
 
-SUITES = [wide_sorts, few_labels, many_labels, other_labels, uniques, matches, medians, windows, histograms]
+def through_a_grouping():
+    n, group = 20_000_003, "by label, 20M float32"
+    x = random(n)
+    for count in (50, 300_000):
+        groups = {"labels": labels_of("uniform", count, n), "num_segments": count}
+        order, offsets = par.group(**groups)
+        ordered, place = x[order], cp.empty_like(order)
+        place[order] = cp.arange(n)
+        for name, call, restore in [
+            ("running sum", partial(par.inclusive_scan, op=np.add), lambda sums: sums[place]),  # noqa: B023
+            ("argmax", partial(par.argmax, absolute=True), order.take),
+            ("top 3", lambda x, **groups: par.top_k(x, 3, **groups)[0], cp.asarray),
+            ("median", par.median, cp.asarray),
+        ]:
+            expected = restore(call(ordered, offsets=offsets))
+            compare(group, f"{name}, {count:,} labels", {OURS: partial(call, x, **groups)}, expected, 8 * n)
+        stable = partial(torch.argsort, tensor(groups["labels"]), stable=True)
+        contenders = {OURS: lambda: par.group(**groups)[0], "PyTorch": stable}  # noqa: B023
+        compare(group, f"group, {count:,} labels", contenders, order, 12 * n)
+
+
+def small_calls():
+    for n in (1000, 100_003):
+        x, labels = tensor(random(n)), tensor(labels_of("uniform", 100, n))
+        keys, some = labels.long(), torch.arange(0, 100, 3, device="cuda")
+        for name, ours, theirs in [
+            (
+                "sum by label",
+                partial(par.reduce, x, np.add, labels=labels, num_segments=100),
+                partial(added, x, labels, 100),
+            ),
+            ("unique", partial(par.unique, keys), keys.unique),
+            ("isin", partial(par.isin, keys, some), partial(torch.isin, keys, some)),
+            ("median", partial(par.median, x), partial(x.quantile, 0.5)),
+            ("select by mask", partial(par.select, x, x < 0.5), partial(x.__getitem__, x < 0.5)),
+        ]:
+            timer = partial(call_time, calls=100)
+            compare("calls on tensors", f"{name}, {n:,} items", {OURS: ours, "PyTorch": theirs}, theirs(), timer=timer)
+
+
+SUITES = [
+    through_a_grouping,
+    small_calls,
+    wide_sorts,
+    few_labels,
+    many_labels,
+    other_labels,
+    uniques,
+    matches,
+    medians,
+    windows,
+    histograms,
+]

@@ -297,3 +297,38 @@ def test_float_builtins_take_every_keyword(on, rng, op):
 def test_no_part_of_a_product_overflows(on):
     x = lazy(on([0] + [30] * 4999, np.float32), 1000)
     assert_equal((par.reduce(x, np.multiply).compute(), par.inclusive_scan(x, np.multiply).compute()), (0, [0] * 5000))
+
+
+def test_labels(on, line, rng):
+    labels, mask = on(rng.integers(-1, 5, len(line))), line % 3 > 0
+    x, own = lazy(line, (UNEVEN,)), lazy(labels, 7)
+    assert_same(par.reduce(x, np.add, labels=own), par.reduce(line, np.add, labels=labels))
+    options = {"map": lift, "num_segments": 7, "init": (1, on(np.arange(7)))}
+    expected = par.reduce(line, then, labels=labels, where=mask, **options)
+    assert_same(par.reduce(x, then, labels=own, where=x % 3 > 0, **options), expected)
+    halves = on(np.float32([2**100, 2**100, 3, 2.0**-100, 2.0**-100]))
+    compare(par.reduce, halves, 2, np.multiply, labels=on([0, 0, 1, 0, 0]))
+    for axis, rows in enumerate(([1, 0, 1, -1, 3, 0], [2, 2, 0, 0, 2, 1, 1])):
+        compare(par.reduce, on(rng.integers(0, 99, (6, 7))), GRID, max, labels=on(rows), axis=axis)
+    with pytest.raises(ValueError, match="one for each"):
+        par.reduce(x, np.add, labels=own[1:], num_segments=5)
+
+
+def test_unique_and_isin(on, line, rng):
+    floats = on(np.where(host(line) % 7, host(line) % 5, np.nan))
+    grid = on(rng.integers(0, 9, (6, 7)))
+    for x, chunks in [(floats, (UNEVEN,)), (grid, GRID)]:
+        found, expected = par.unique(lazy(x, chunks), True, True, True), par.unique(x, True, True, True)
+        assert_equal(da.compute(*found), tuple(map(host, expected)))
+    pairs = par.unique((lazy(line % 2, 4), lazy(line % 3, 9)))
+    assert_equal(da.compute(*pairs), tuple(map(host, par.unique((line % 2, line % 3)))))
+    compare(par.isin, grid, GRID, [1, 4])
+    assert_same(par.isin(lazy(grid, GRID), lazy(line, (UNEVEN,)), invert=True), par.isin(grid, line, invert=True))
+
+
+def test_histograms_with_weights_and_axes(on, line):
+    x, edges = lazy(line, (UNEVEN,)), on([0, 2, 7])
+    assert_same(
+        par.histogram(x, 4, weights=x / 2, where=x > 9), par.histogram(line, 4, weights=line / 2, where=line > 9)
+    )
+    assert_same(par.histogram((x, x % 7), (3, lazy(edges, 2))), par.histogram((line, line % 7), (3, edges)))

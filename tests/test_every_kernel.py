@@ -57,6 +57,21 @@ def test_rows_and_ranges(on, data, width):
     assert_equal(par.unique(x, True, True, True), np.unique(items, True, True, True))
 
 
+def test_labels_windows_and_medians(on, data):
+    items, x, _ = data
+    for count in (7, 5000, 100_000):
+        labels = np.arange(N) * 13 % count
+        for op in (np.add, lambda a, b: a + b):
+            assert_equal(par.reduce(x, op, 0, labels=on(labels), num_segments=count), np.bincount(labels, items, count))
+    assert_equal(par.reduce(x, max, labels=on(items.astype(int))), np.arange(100))
+    for window in (5, 9000):
+        running = np.cumsum(np.append(np.zeros(window), items))
+        assert_equal(par.reduce(x, np.add, window=window), running[window:] - running[:-window])
+    assert_equal(par.median(x[1:].reshape(2, -1), axis=1), np.median(items[1:].reshape(2, -1), 1))
+    assert_equal(par.isin(x, x[:50]), np.isin(items, items[:50]))
+    assert_equal(par.join(x, x[:50]), np.nonzero(items[:, None] == items[:50]))
+
+
 def test_sorts_and_histograms(on, data):
     items, x, _ = data
     ordered = np.sort(items)
@@ -68,5 +83,5 @@ def test_sorts_and_histograms(on, data):
         assert_equal(best, np.sort(items[:-1].reshape(-1, length))[:, :5])
     for k in (20, 2000):
         assert_equal(par.top_k(x, k, largest=False)[0], ordered[:k])
-    for bins in (100, 100_000):
+    for bins in (100, 100_000, 200_000):
         assert_equal(par.histogram(x, bins, (0, bins)), np.bincount(items.astype(int), minlength=bins))

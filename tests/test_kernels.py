@@ -51,6 +51,11 @@ PLANS = {
     "top_k": lambda: par.top_k_into(GRID, GRID[:, :2], np.empty((4, 2), np.int64), 2),
     "segmented top_k": lambda: par.top_k_into(F4, F4, I8, 2, offsets=I8),
     "histogram": lambda: par.histogram_into(F4, I8, 256, (0, 1)),
+    "labels": lambda: par.reduce_into(F4, F4, np.add, labels=I8, num_segments=100),
+    "window": lambda: par.reduce_into(F4, F4, max, window=5000),
+    "median of ranges": lambda: par.median_into(F4, F4, offsets=(I8, I8)),
+    "isin": lambda: par.isin_into(I8, I8, I1),
+    "wide sort": lambda: par.sort_into(I8, I8),
     "search": lambda: par.searchsorted_into(F4, F4, I8),
 }
 

@@ -64,6 +64,17 @@ def test_groups(on, rng):
     assert_close(found, expected(x[a:b] for a, b in zip(starts, ends, strict=True)))
 
 
+def test_scratch_holds_for_fewer_and_shorter_lines(on, rng):
+    items = rng.random((40, 70_000))
+    for largest in (70_000, 300):
+        x, out = on(items[:, :largest]), on.empty(40, float)
+        plan = par.median_into(x, out, axis=1)
+        temp = on.scratch(plan(None, x, out))
+        for lines, length in [(3, largest), (40, 255), (40, 31)]:
+            plan(temp, x[:lines, :length], out)
+            assert_close(out[:lines], np.median(items[:lines, :length], 1), 1e-12)
+
+
 def test_a_plan_and_bad_arguments(on):
     x, out = on(np.arange(100_000.0)), on.empty(1, float)
     plan = par.quantile_into(x, out, 0.5)

@@ -95,7 +95,8 @@ CCCL_INLINE void scan_counts(RadixSorter& sorter, unsigned* table) {
     u64 own[8], total = 0;
     float squares = 0;
     bool has_all = false;
-    for (int i = 0; i < 8; ++i) total += own[i] = counts[i], squares += float(own[i]) * own[i], has_all |= own[i] == items;
+    for (int i = 0; i < 8; ++i)
+      total += own[i] = counts[i], squares += float(own[i]) * own[i], has_all |= own[i] == items;
     total = running_count(total) - total, squares = running_count(squares), has_all = __any_sync(all_lanes, has_all);
     for (int i = 0; i < 8; ++i) counts[i] = total, total += own[i];
     if (lane_id() == 31) chances[digit] = has_all ? 1 : min(squares / items / items, 0.99f);

@@ -102,7 +102,8 @@ CCCL_KERNEL(cccl_tally, TallyPlan) {
     load_remaining(state, loaded, first, stride, remaining);
 #pragma unroll
     for (int i = 0; i < rows * run; ++i)
-      add(i / run * stride + i % run < remaining ? loaded[i / run].item(thread, first + i / run * stride, i % run) : Value{});
+      add(i / run * stride + i % run < remaining ? loaded[i / run].item(thread, first + i / run * stride, i % run)
+                                                 : Value{});
   }
   __syncthreads();
 

@@ -52,7 +52,9 @@ struct Keys {
 
   CCCL_INLINE Key operator[](i64 index) const { return sorter.key(to_value(place.records[index])); }
 
-  CCCL_INLINE unsigned high_word(const Key& key, int i) const { return key.words[i] & ~low_bits(8 * lowest_digit - 32 * i); }
+  CCCL_INLINE unsigned high_word(const Key& key, int i) const {
+    return key.words[i] & ~low_bits(8 * lowest_digit - 32 * i);
+  }
 
   CCCL_INLINE bool agree(const Key& a, const Key& b) const {
     bool is_same = true;
@@ -147,7 +149,8 @@ CCCL_INLINE void order_short_groups(RadixSorter& sorter) {
     if (is_short || !(falls[r] >> lane_id() & 1)) continue;
     // A long group's first fall puts it on a list.
     i64 start = index - 1;
-    while (start && index - start < longest_long && keys.agree(keys[start - 1], keys[start]) && !(keys[start] < keys[start - 1]))
+    while (start && index - start < longest_long && keys.agree(keys[start - 1], keys[start]) &&
+           !(keys[start] < keys[start - 1]))
       --start;
     if (start && index - start < longest_long && keys.agree(keys[start - 1], keys[start])) continue;
     const unsigned number = index - start < longest_long ? atomicAdd(&steps.num_long, 1) : most_long_groups;

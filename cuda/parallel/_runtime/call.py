@@ -212,7 +212,7 @@ class Call(Scope):
     @contextmanager
     def only_if(self, flag: Node | None, value: bool = True) -> Iterator[None]:
         """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary bool."""
-        self._gate = flag and (flag, value)
+        self._gate = (flag, value) if flag else None
         yield
         self._gate = None
 

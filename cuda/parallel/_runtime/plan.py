@@ -42,7 +42,7 @@ _SAMPLE_LAYOUTS: list[Callable[[int], list[Axis]]] = [
     lambda size: [(2, -size)],
     *(lambda size, rank=rank: [(2, 3 * size)] * rank for rank in (1, 2, 3)),  # type: ignore[misc]
 ]
-_SAMPLE_LENGTHS = 2, 2**30
+_SAMPLE_LENGTHS = 2, 2**13, 2**30
 
 
 class Plan:

@@ -200,7 +200,7 @@ class Prepared:
             each = cuts if isinstance(cuts, tuple) else (cuts,) * len(result)
             parts = [self._cut(*pair, counts, may_copy) for pair in zip(result, each, strict=True)]
             return getattr(type(result), "_make", tuple)(parts)
-        if cuts is not None and counts[cuts] > result.shape[0]:
+        if cuts is not None and counts[cuts] and counts[cuts] > len(result):
             raise TooShort(counts[cuts])
         return result if cuts is None else self.front(result, counts[cuts], may_copy)
 

@@ -16,6 +16,7 @@ from .._ir import Emitter, Kernel, Node, Port, Sizes, Value, Walk
 from .._ir.derived import Derived, Length
 from .._ir.lazy import Position
 from .._runtime import Call, check_sequence
+from .._runtime.arguments import build_node
 from .._targets import target_of
 
 ONE_A_THREAD = ((-1, 16, 1, 0),)  # leaves that make a thread's share one item
@@ -91,7 +92,9 @@ def check_broadcasts(call: Call, node: Node, shape: Shape) -> None:
 def as_node(x: Any) -> tuple[Call, Node]:
     description = describe(x, values := no_values())
     call = Call("a call", values.lengths)
-    return call, call.build(description, "x")
+    node = build_node(call, "x", description, "x")
+    assert node
+    return call, node
 
 
 def beside(numbers: np.ndarray[Any, Any], x: Any) -> Any:

@@ -139,14 +139,23 @@ def _opaque(ndim: int) -> Any:
     return np.empty((0,) * ndim, object)
 
 
-def blockwise(function: Any, *arrays: Any, shrinks: tuple[int, ...] = (), meta: Any = None) -> Any:
-    """`function` of the matching blocks. Along the axes that it `shrinks`, each result counts as one item."""
+def blockwise(
+    function: Any,
+    *arrays: Any,
+    shrinks: tuple[int, ...] = (),
+    meta: Any = None,
+    whole: Any = ...,
+    new_axes: dict[int, int] | None = None,
+) -> Any:
+    """`function` of the matching blocks, then of `whole`. Along the axes that it `shrinks`, a result is one item."""
     ndim = max(array.ndim for array in arrays)
     index = tuple(range(ndim))
     return da.blockwise(
         _Step(function),
-        index,
+        (*index, *(new_axes or ())),
         *(part for array in arrays for part in (array, index[ndim - array.ndim :])),
+        *(() if whole is ... else (whole, None)),
+        new_axes=new_axes,
         adjust_chunks=dict.fromkeys(shrinks, 1),
         meta=_opaque(ndim) if meta is None else meta,
         token=function.func.__name__.strip("_"),

@@ -19,7 +19,7 @@ from ..._core import types
 from ..._core.builtins import BUILTINS
 from ..._core.options import integer, some_axes
 from ...algorithms._folds import products
-from . import blocks, sums
+from . import blocks, keys, sums
 from .blocks import aligned, blockwise, empty_like, first_array, is_array, leaves, mapped, on_arrays, unzipped, zipped
 
 Axes = tuple[int, ...]
@@ -135,6 +135,33 @@ def _finish(fold: BlockFold, axes: Axes, finish: Any, init: Any, total: Any) -> 
     return par.reduce(total, fold.op, init, axis=axes, keepdims=True, finish=finish, **fold.options)
 
 
+def _finish_labels(fold: BlockFold, groups: dict[str, Any], finish: Any, init: Any, part: Any) -> Any:
+    return par.reduce(part[1], fold.op, init, labels=part[0], finish=finish, **groups, **fold.options)
+
+
+def _by_label(fold: BlockFold, x: Any, labels: Any, where: Any, init: Any, finish: Any, **groups: Any) -> Any:
+    items, labels, count = zipped(x), aligned("labels", labels), integer("num_segments", groups["num_segments"])
+    axis = some_axes(integer("axis", groups["axis"] or 0), items.ndim)[0]
+    if not is_array(labels) or labels.ndim != 1 or abs(labels.size - items.shape[axis]) > 0:
+        raise ValueError(f"labels must be an array with one for each of the {items.shape[axis]} rows along axis {axis}")
+    if where is not None:
+        if items.ndim > 1:
+            raise TypeError("reduce supports where= on Dask arrays only for one axis")
+        labels = par.transform(_unless, labels, where)
+    none = empty_like(fold.accumulator, (0,)), empty_like(labels, (0,))
+    sample = _finish_labels(fold, {"num_segments": 0}, finish, fold.init_sample, none[::-1])
+    labels = labels[(slice(None), *[None] * (items.ndim - 1 - axis))]
+    totals = blockwise(partial(keys.totals_by_label, fold, axis, fold.map), items, labels, shrinks=(axis,))
+    totals = blocks.tree_reduce(partial(keys.merge_by_label, fold), totals, (axis,))
+    totals = blocks.with_chunks(totals, (*totals.chunks[:axis], (count,), *totals.chunks[axis + 1 :]))
+    give = partial(_finish_labels, fold, {"num_segments": count, "axis": axis}, finish)
+    return unzipped(fold.apply(give, init, (), totals), _check_sample(sample, 1))
+
+
+def _unless(label: Any, counts: Any) -> Any:
+    return np.int64(label) if counts else -1
+
+
 def reduce(
     x: Any,
     op: Any,
@@ -143,19 +170,28 @@ def reduce(
     finish: Any,
     axis: Any,
     keepdims: Any,
+    labels: Any,
+    num_segments: Any,
+    where: Any,
     dtype: Any,
     commutative: Any,
     fastmath: Any,
 ) -> Any:
     x = aligned("x", x)
-    totals = zipped(x)
+    if labels is None and (where is not None or num_segments is not None):
+        raise TypeError("reduce supports where= and num_segments= on Dask arrays only with labels=")
+    if labels is not None and keepdims:
+        raise ValueError("labels and keepdims cannot both be given")
+    totals, groups = zipped(x), {"axis": axis, "labels": labels, "num_segments": num_segments, "where": where}
     axes = tuple(range(totals.ndim)) if axis is None else some_axes(axis, totals.ndim)
     fold = BlockFold(x, op, init, map, dtype=dtype, commutative=commutative, fastmath=fastmath)
-    length = int(all(totals.shape[axis] for axis in axes))
+    length = int(labels is not None or all(totals.shape[axis] for axis in axes))
     sample = _finish(fold, (1,), finish, fold.init_sample, empty_like(fold.accumulator, (0, length)))
     if fold.rounds_with(np.multiply):
-        options = {"axis": axis, "keepdims": keepdims, "commutative": True}
+        options = groups | {"keepdims": keepdims, "commutative": True}
         return _product(partial(reduce, **options), fold, x, init, finish, sample)
+    if labels is not None:
+        return _by_label(fold, x, init=init, finish=finish, **groups)
     for number, along in enumerate(_passes(totals.numblocks, axes, commutative)):
         totals = blockwise(partial(fold.total, axes=along, map_=None if number else map), totals, shrinks=along)
         totals = blocks.tree_reduce(fold.merge, totals, along)
@@ -234,29 +270,6 @@ def transform(xs: Any, f: Any, dtype: Any, fastmath: Any) -> Any:
     return unzipped(blockwise(function, zipped(xs)), _check_sample(function(empty_like(xs, (0,))), 1))
 
 
-def _count(range_: Any, block: Any, bins: Any) -> Any:
-    counts = par.histogram(block, np.asarray(bins, like=block) if is_array(bins) else bins, range_)
-    return counts.reshape((1,) * block.ndim + (-1,))
-
-
-def histogram(x: Any, edges: Any, num_bins: Any, low: Any, high: Any) -> Any:
-    if not is_array(x := aligned("x", x)):
-        raise TypeError("x is a tuple: expected an array of numbers")
-    count = partial(_count, (low, high) if edges is None else None)
-    index, last = tuple(range(x.ndim)), x.ndim
-    if isinstance(edges, da.Array):
-        if edges.ndim != 1 or not edges.size > 1:
-            raise ValueError(f"bins has shape {edges.shape}: expected at least two edges along one axis")
-        sample, length = count(empty_like(x, (0,)), np.arange(2)), edges.size - 1
-        given = edges.rechunk(-1), (last + 1,)
-    else:
-        given = num_bins if edges is None else edges, None  # type: ignore[assignment]
-        length = (sample := count(empty_like(x, (0,)), given[0])).size
-    layout = {"new_axes": {last: length}, "adjust_chunks": dict.fromkeys(index, 1), "concatenate": True}
-    meta = empty_like(sample, (0,) * (last + 1))
-    return da.blockwise(count, (*index, last), x, index, *given, meta=meta, token="histogram", **layout).sum(index)
-
-
 def _best(plain: Any, k: int, axis: int, block: Any) -> Any:
     """A block's candidates: their values, their indices, and how many items they were chosen from."""
     shape = first_array(block).shape
@@ -300,6 +313,8 @@ FORMS: dict[str, Callable[..., Any]] = {
     "inclusive_scan": scan,
     "exclusive_scan": scan,
     "transform": transform,
-    "histogram": histogram,
+    "histogram": keys.histogram,
+    "unique": keys.unique,
+    "isin": keys.isin,
     "top_k": top_k,
 }

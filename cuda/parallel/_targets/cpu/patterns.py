@@ -136,7 +136,8 @@ def _plan_tables(kernel: Kernel, sizes: Sizes) -> Plan:
 
 
 def _windowing(kernel: Kernel) -> dict[str, Any]:
-    return {"longest_span": (16 << 10) // types.slot_bytes(kernel.value)}
+    longest = (16 << 10) // types.slot_bytes(kernel.value)
+    return {"longest_span": longest, "chain": 64 if kernel.mode & modes.ROUNDS else longest}
 
 
 def _plan_windows(kernel: Kernel, sizes: Sizes) -> Plan:

@@ -112,7 +112,7 @@ def reduce_by_tables(call: Call, given: Arguments, fold: Fold, groups: Labels) -
     out = fold.output(given.out, results.shape)
     slot_bytes = types.slot_bytes(fold.operator.held) + 5
     is_whole = num_labels <= target.table_bytes // slot_bytes
-    if count > target.table_items and target.has_tally and tally.can_serve(fold, count, num_labels):
+    if (count > target.table_items or not is_whole) and target.has_tally and tally.can_serve(fold, count, num_labels):
         return tally.reduce(call, fold, Beside(labels, source), walk, count, out, results)
 
     slots: Any = apply(max, num_labels, 1)

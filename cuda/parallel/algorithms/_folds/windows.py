@@ -71,7 +71,7 @@ class _Level(NamedTuple):
 
     source: Node
     walk: Walk
-    count: int
+    length: int
     reach: int
     reads_totals: bool = False
 
@@ -79,18 +79,18 @@ class _Level(NamedTuple):
         call, span, gaps = fold.call, _longest_span(shared["value"]), None
         own = shared | {"reads_totals": self.reads_totals}
         if self.reach > span:
-            pieces, rest = 2 * ((self.count - 1) // span), self.reach % span
+            pieces, rest = 2 * ((self.length - 1) // span), self.reach % span
             totals, gaps = (call.temporary((pieces,), shared["value"]) for _ in range(2))
             parts = fold.parts(0, results, starts=False) | own | {"mode": fold.mode | modes.BY_OFFSETS}
             parts |= {"input": call.port(self.source, self.walk), "out": call.bind(totals)}
             call.launch(
-                _Pieces(**parts, at=call.state.keep(span, span - apply(max, rest, 1))), Sizes(self.count, pieces)
+                _Pieces(**parts, at=call.state.keep(span, span - apply(max, rest, 1))), Sizes(self.length, pieces)
             )
             reach = 2 * (self.reach // span) + apply(min, rest, 1) - 3
             _Level(totals, Walk((pieces,)), pieces, reach, True).launch(fold, shared, gaps, Walk((pieces,)))
         parts = fold.parts(0, results, starts=not self.reads_totals) | own | {"gaps": gaps and call.bind(gaps)}
         parts |= {"input": call.port(self.source, self.walk), "out": call.bind(out, call.into(out, results))}
-        sizes = Sizes(self.count, self.reach, apply(max, apply(min, self.reach, span), 1), side_by_side)
+        sizes = Sizes(self.length, self.reach, apply(max, apply(min, self.reach, span), 1), side_by_side)
         call.launch(_Windows(**parts), sizes)
 
 

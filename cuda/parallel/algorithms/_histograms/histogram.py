@@ -83,6 +83,10 @@ def _twice(x: Any) -> Any:
     return x * 1.0, x * 1.0
 
 
+def _twice_where(pair: Any) -> Any:
+    return (pair[0] * 1.0, pair[0] * 1.0) if pair[1] else (math.inf, -math.inf)
+
+
 def _is_of(x: Any, kind: type) -> bool:
     return str(getattr(x, "dtype", "")).removeprefix("torch.") == kind.__name__
 
@@ -90,15 +94,9 @@ def _is_of(x: Any, kind: type) -> bool:
 def _range_of(x: Any, where: Any, num_items: int | None, stream: Any) -> tuple[Any, Any]:
     if isinstance(x, Iterator) and as_node(x)[1].has_effects:
         raise TypeError("without a range, histogram would not run atomic_add exactly once for each item")
+    items, map_ = (x, _twice) if where is None else ((x, where), _twice_where)
     found = reduce(
-        x,
-        _extremes,
-        (math.inf, -math.inf),
-        map=_twice,
-        where=where,
-        num_items=num_items,
-        commutative=True,
-        stream=stream,
+        items, _extremes, (math.inf, -math.inf), map=map_, num_items=num_items, commutative=True, stream=stream
     )
     if isinstance(found[0], ArraySpec):
         return 0, 1
@@ -112,7 +110,7 @@ def _range_of(x: Any, where: Any, num_items: int | None, stream: Any) -> tuple[A
 
 
 @staged
-def _field(g: Emitter, which: Value, item: Value) -> Value:
+def _field(g: Any, which: Any, item: Any) -> Value:
     """As float64, which all fields can share."""
     numbers = [g.convert(number, FLOAT64) for number in g.fields(item)]
     return functools.reduce(

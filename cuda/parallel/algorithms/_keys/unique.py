@@ -39,7 +39,7 @@ def _bits(count: int) -> int:
 
 
 def _recall(g: Emitter, item: Value, table: Table, known: Node, size: Value) -> Value:
-    """`known` has each slot's number, or 0 until someone has noted it. It spares the look at where that first occurs."""
+    """`known` has each slot's number, or 0 until that is noted. It spares the look at where that first occurs."""
 
     def probe(state: Value) -> tuple[Value, Value]:
         slot, left = g.fields(state)[0] + 1 & size - 1, g.fields(state)[1] - 1
@@ -198,10 +198,10 @@ def _set_up(call: Call, given: Arguments) -> None:
         x, is_full, key = made_once(call, x, shape, count), zeros(call, 1, BOOL), types.strong(x.type)
         table = Table(call, x, shape, apply(_bits, count), (key, key), may_fill=True)
         known = None if key.fields or "index" in extras else zeros(call, table.size, key)
-        slots = Derived(
+        found = Derived(
             INT32, _slot_of, Beside(x, Position(call, "")), table, is_full, known, zeros(call, 1, INT64), table.size
         )
-        slots = stored(call, slots, shape, count, call.temporary((count,), INT32))
+        slots = stored(call, found, shape, count, call.temporary((count,), INT32))
     # An output may be the input, so all that reads that comes first.
     with call.only_if(is_full):
         ordered, order = _sort(call, x, count, bool(extras.keys() - {"counts"}))

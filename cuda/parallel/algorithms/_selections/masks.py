@@ -130,7 +130,7 @@ def select_by_mask(call: Call, given: Arguments) -> None:
     first, *others = given.outputs(2) if offsets else (given.out,)
     out, fastmath = call.item_output(first, (length, *row_shape), x), flag("fastmath", given.fastmath)
     results = Walk((groups.num_segments + 1,))
-    others = [call.index_output(part, results.shape, length) for part in others]
+    shorter = [call.index_output(part, results.shape, length) for part in others]
     call.pipeline.cuts, total = (0, None) if offsets else 0, call.count_output(given.count, (), length)
     moved = not groups.pack()
     if offsets:
@@ -148,7 +148,7 @@ def select_by_mask(call: Call, given: Arguments) -> None:
         )
         ports = {
             "input": call.port(Position(call, ""), results),
-            "output": call.port(others[0], call.into(others[0], results)),
+            "output": call.port(shorter[0], call.into(shorter[0], results)),
         }
         call.launch(_Offsetting(**ports, cuts=groups.cuts(), running=call.bind(running)), Sizes(results.shape[0]))
     else:

@@ -124,7 +124,7 @@ def _by_histograms(call: Call, items: Node, groups: Groups, quantiles: Any, rank
     for unknown in range(8 * scalar.size, 0, -DIGIT_BITS):
         width, after = min(unknown, DIGIT_BITS), call.temporary((rows,), types.Compound("tuple", (rank, INT64, INT64)))
         bins = Derived(INT32, _bin, pairs, before and before.children[0], targets, unknown - width, width)
-        count_bins(call, bins, Walk((groups.lines, groups.length)), groups.count, rows * ROW, counts, Walk((rows, ROW)))
+        count_bins(call, bins, Walk(items.shape or ()), groups.count, rows * ROW, counts, Walk((rows, ROW)))
         run(call, "inclusive_scan", x=counts, op=Fixed(call, "op", np.add), axis=1, out=running)
         for_each(call, rows, _narrow, running, before, after, quantiles, targets, width)
         before = after
@@ -132,14 +132,15 @@ def _by_histograms(call: Call, items: Node, groups: Groups, quantiles: Any, rank
 
 
 def select(call: Call, items: Node, groups: Groups, quantiles: Any) -> None:
-    """`items` are (lines, length), and may stand beside a mask."""
+    """`items` are one line or (lines, length), and may stand beside a mask."""
     scalar = _scalar(items)
     rank = UINT64 if scalar.size > 4 else UINT32
-    is_long = groups.length >= 2**32 or (groups.lines < LEAST_LINES and groups.length > LONGEST_ALONE)
+    # A plan's scratch must do for fewer lines.
+    is_long = groups.length >= 2**32 or (groups.length > LONGEST_ALONE and (call.planned or groups.lines < LEAST_LINES))
     if is_long and not groups.bounds and groups.lines and quantiles.each:
         return _by_histograms(call, items, groups, quantiles, rank)
     kernel = _Nth(
-        input=call.port(items, Walk((groups.lines, groups.length))),
+        input=call.port(items, Walk(items.shape or ())),
         value=types.Compound("tuple", (rank, rank)),
         key_bytes=scalar.size,
         scalar=scalar,

@@ -24,7 +24,8 @@ _PLOTTING = {"interpolated_inverted_cdf": (0, 1), "hazen": (0.5, 0.5), "weibull"
 _PLOTTING |= {"median_unbiased": (1 / 3, 1 / 3), "normal_unbiased": (3 / 8, 3 / 8)}
 _DISCRETE = "lower", "higher", "nearest", "inverted_cdf", "closest_observation"
 METHODS = "linear", "midpoint", *_DISCRETE, "averaged_inverted_cdf", *_PLOTTING
-LEAST_SELECTED = 256  # shorter lines are sorted
+# Shorter lines are sorted. A plan's scratch must do for those too, so its limit is lower.
+LEAST_SELECTED, LEAST_PLANNED, MOST_SORTING_BYTES = 256, 32, 64
 
 
 def _place(g: Emitter, method: str, q: Value, count: Value) -> Value:
@@ -110,8 +111,9 @@ def _pick(g: Emitter, job: Value, quantiles: Quantiles, ordered: Node, offsets: 
 def _by_sorting(call: Call, items: Node, groups: Groups, quantiles: Quantiles, offsets: Node | None) -> None:
     if items.type.fields:
         items = Derived(types.Compound("tuple", items.type.fields[::-1]), _absent_last, items)
-    ordered, segments = call.temporary((groups.lines, groups.length), items.type), groups.num_segments if offsets else 1
-    run(call, "sort", x=items, axis=1, out=ordered, offsets=offsets, num_segments=offsets and segments)
+    ordered, segments = call.temporary(items.shape or (), items.type), groups.num_segments if offsets else 1
+    axis = None if groups.along is None else 1
+    run(call, "sort", x=items, axis=axis, out=ordered, offsets=offsets, num_segments=offsets and segments)
     for_each(
         call, groups.lines * segments * quantiles.each, _pick, quantiles, ordered, offsets, groups.length, segments
     )
@@ -135,7 +137,11 @@ def _set_up(call: Call, given: Arguments) -> None:
         given, items = labels.sort(), labels.gathered(items)
     axis = SomeAxes(given.axis) if isinstance(given.axis, tuple) else (given.axis or 0) if given.offsets else given.axis
     groups = Groups(call, items, given.replacing(axis=axis), by_line=True)
-    items = Walked(made_once(call, items, groups.shape, groups.count), groups.walk, (groups.lines, groups.length))
+    items = Walked(
+        made_once(call, items, groups.shape, groups.count),
+        groups.walk,
+        (groups.lines, groups.length)[not groups.along :],
+    )
 
     results, front = groups.of_groups(flag("keepdims", given.keepdims)), (q and q.shape) or ()
     order = [*(len(front) + axis for axis in results.order or range(len(results.shape))), *range(len(front))]
@@ -145,7 +151,10 @@ def _set_up(call: Call, given: Arguments) -> None:
     walk = call.into(out, Walk(front + results.shape, order), exact=len(front + results.shape) > 1)
     quantiles = Quantiles(out, walk, q, each := math.prod(front), method)
 
-    if groups.is_pair or not (groups.bounds or groups.length < LEAST_SELECTED or each > nth.MOST_PLACES):
+    is_short = groups.length < (LEAST_PLANNED if call.planned else LEAST_SELECTED)
+    if groups.is_pair or not (groups.bounds or is_short or each > nth.MOST_PLACES):
+        if call.planned and not groups.is_pair:
+            call.temporary((groups.lines, LEAST_PLANNED, MOST_SORTING_BYTES), types.UINT8)
         nth.select(call, items, groups, quantiles)
     else:
         _by_sorting(call, items, groups, quantiles, given.offsets)

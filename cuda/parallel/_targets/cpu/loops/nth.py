@@ -30,7 +30,7 @@ def ranges(k: Any, stage: int, first: int, last: int) -> None:
     for group in range(first, last):
         begin, end, count, kinds = k.offset(group), k.end(group), 0, 0
         for i in range(begin, end):
-            count, kinds = count + (k.load(i)[1] != 0), kinds | np.int64(k.load(i)[1])
+            count, kinds = count + (k.load(i)[1] != 0), kinds | int(k.load(i)[1])
         for job in range(group * k.inner, (group + 1) * k.inner):
             if count and kinds < 2:
                 k.finish(job, count, _find(k, begin, end, k.wanted(job, count)))

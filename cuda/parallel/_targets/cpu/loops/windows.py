@@ -4,14 +4,12 @@ from typing import Any
 
 from .items import CHUNK
 
-CHAIN = 64
-
 
 def _find_suffixes(k: Any, suffixes: Any, low: int, high: int) -> None:
     """Of the items from `low` up to `high`, by their distance from the last."""
-    for start in range(0, high - low, CHAIN):
+    for start in range(0, high - low, k.chain):
         part, later = k.nothing(), k.get(suffixes, max(start - 1, 0))
-        for back in range(start, min(start + CHAIN, high - low)):
+        for back in range(start, min(start + k.chain, high - low)):
             item = k.load(high - 1 - back)
             part = k.combine(item, part) if back > start else item
             k.put(suffixes, back, k.combine(part, later) if start else part)
@@ -25,9 +23,9 @@ def spans(k: Any, stage: int, first: int, last: int) -> None:
         _find_suffixes(k, suffixes, low, high)
         has_gap = reach > span and number > 0
         gap, total = k.initial(number) if has_gap else k.nothing(), k.nothing()
-        for start in range(begin, end, CHAIN):
+        for start in range(begin, end, k.chain):
             part, earlier = k.nothing(), total
-            for i in range(start, min(start + CHAIN, end)):
+            for i in range(start, min(start + k.chain, end)):
                 part = k.combine(part, k.load(i)) if i > start else k.load(i)
                 total = k.combine(earlier, part) if start > begin else part
                 rest = k.combine(gap, total) if has_gap else total
