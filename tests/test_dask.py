@@ -322,8 +322,18 @@ def test_unique_and_isin(on, line, rng):
         assert_equal(da.compute(*found), tuple(map(host, expected)))
     pairs = par.unique((lazy(line % 2, 4), lazy(line % 3, 9)))
     assert_equal(da.compute(*pairs), tuple(map(host, par.unique((line % 2, line % 3)))))
+    plain = line % 2, line % 3
+    keys = tuple(lazy(part, (UNEVEN,)) for part in plain)
+    assert_same(par.unique(keys, return_inverse=True)[1], par.unique(plain, return_inverse=True)[1])
+    assert_same(par.isin(keys, tuple(part[:7] for part in keys)), par.isin(plain, tuple(part[:7] for part in plain)))
+    complexes = on([1, complex(np.nan, 0), complex(np.nan, 1), 2])
+    assert_same(par.unique(lazy(complexes, 2), return_inverse=True)[1], on([0, 2, 2, 1]))
     compare(par.isin, grid, GRID, [1, 4])
     assert_same(par.isin(lazy(grid, GRID), lazy(line, (UNEVEN,)), invert=True), par.isin(grid, line, invert=True))
+
+
+def test_a_histogram_of_records():
+    compare(par.histogram, np.array([(0, 1), (1, 0), (1, 0)], "f8, i4"), 2, 2)
 
 
 def test_histograms_with_weights_and_axes(on, line):

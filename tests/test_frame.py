@@ -25,6 +25,8 @@ FLAT = {
     "run_length_encode": par.run_length_encode,
     "unique": lambda x: par.unique(x, True, True, True),
     "histogram": lambda x: par.histogram(x, 4, (0, 9)),
+    "isin": lambda x: par.isin(x, x),
+    "group": lambda x: par.group(x, 7),
 }
 GROUPED = {
     "reduce": lambda x, **groups: par.reduce(x, np.add, **groups),
@@ -38,6 +40,8 @@ GROUPED = {
 }
 FORMS = [(name, "flat") for name in FLAT | GROUPED]
 FORMS += [(name, form) for name in GROUPED for form in ("strided", "axis 0", "axis 1", "offsets", "rows", "ranges")]
+GROUPED["median"] = par.median
+FORMS += [("reduce", "labels"), ("reduce", "window"), ("inclusive_scan", "labels"), ("median", "axis 1")]
 
 
 def arguments_of(form, make, n):
@@ -48,6 +52,7 @@ def arguments_of(form, make, n):
     if form == "strided":
         return make(items, (slice(None), 3)), {}
     groups = {"flat": {}, "ranges": {"offsets": (make(offsets[:-1]), make(offsets[1:] - 1))}}
+    groups |= {"labels": {"labels": make(items[:, 1]), "num_segments": n}, "window": {"window": n // 2}}
     return make(items if form == "rows" else items[:, 0]), groups.get(form, {"offsets": make(offsets)})
 
 
@@ -75,7 +80,7 @@ def test_a_new_length_is_not_checked_again_and_specs_tell_the_results(on, monkey
     for spec, result in zip(specs, warm[-1], strict=True):
         assert spec.dtype == result.dtype and spec.shape in (result.shape, (None,))
     assert any(None in spec.shape for spec in specs) == (
-        name in FLAT and name not in ("transform", "scan_by_key", "histogram")
+        name in FLAT and name not in ("transform", "scan_by_key", "histogram", "isin", "group")
     )
 
 
@@ -155,6 +160,27 @@ def test_a_pipeline_as_a_plan(on, rng):
         assert_equal(
             (count, out[0][: len(values)], out[1][:n], out[2][: len(values)]), ([len(values)], values, inverse, counts)
         )
+
+
+def test_a_graph_follows_the_data_from_method_to_method(gpu, rng):
+    n = 300_000
+    x, keys, count, pairs = gpu.empty(n, int), gpu.empty(n, int), gpu.empty(2, int), gpu.empty((2, 2 * n), int)
+    calls = [
+        (par.unique_into(x, keys, count), (x, keys, count[:1])),
+        (par.join_into(x, x, x, x, count), (x, x[:2], pairs[0], pairs[1], count[1:])),
+    ]
+    temp = gpu.scratch(max(plan(None, *arrays) for plan, arrays in calls))
+    gpu.cupy.cuda.Device().synchronize()
+    with gpu.cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        for plan, arrays in calls:
+            plan(temp, *arrays)
+        graph = stream.end_capture()
+        for most in (10**9, 1, 10**9, 50):
+            x.set(items := rng.integers(0, most, n))
+            graph.launch(stream)
+            found = keys[: count[0].item()], pairs[:, : count[1].item()]
+            assert_equal(found, (np.unique(items), np.array(np.nonzero(items[:, None] == items[:2]))))
 
 
 def test_pipelines_in_a_graph(gpu, rng):

@@ -132,7 +132,7 @@ def test_weights(on, rng, bins):
 
 
 def test_where_leaves_items_out_of_the_range_too(on, rng):
-    x, edges = rng.normal(size=9000), [-1, 0, 0.5, 3]
+    x, edges = rng.normal(size=9000), range(-1, 3)
     assert_equal(par.histogram(on(x), 9, where=on(x > -1)), np.histogram(x[x > -1], 9)[0])
     found = par.histogram(on(x), edges, weights=on(np.arange(9000)), where=on(x < 1))
     assert_equal(found, np.histogram(x[x < 1], edges, weights=np.arange(9000)[x < 1])[0], np.int64)
@@ -150,5 +150,8 @@ def test_several_axes(on, rng):
     plan = par.histogram_into((x, y), out, (20, 3), box, weights=weights)
     on.run(plan, (on(x), on(y)), out, weights=on(weights))
     assert_equal(out, np.histogramdd((x, y), (20, 3), box, weights=weights)[0])
+    edges, out = on([-1.0, 0, 1]), on.empty((2, 3), int)
+    on.run(par.histogram_into((x, y), out, (edges, 3), [None, (0, 1)]), (on(x), on(y)), out, bins=(edges, 3))
+    assert_equal(out, np.histogramdd((x, y), ([-1, 0, 1], 3), [None, (0, 1)])[0])
     with pytest.raises(ValueError, match="one entry for each"):
         par.histogram((on(x), on(y)), (3, 3, 3), box)

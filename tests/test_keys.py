@@ -49,6 +49,7 @@ def test_unique_of_long_floats_tuples_and_in_place(on, rng):
     a, b = rng.integers(0, 30, (2, 300_000))
     (first, second), inverse = par.unique((on(a), on(b)), return_inverse=True)
     assert_equal((first * 30 + second, inverse), np.unique(a * 30 + b, return_inverse=True))
+    assert_equal(par.unique(on(4), True, True), ([4], [0], 0))
     for items in (a, rng.permutation(300_000)):
         x = on(items)
         assert_equal(par.unique(x, out=x), np.unique(items))
@@ -62,6 +63,9 @@ def test_isin(on, rng):
     assert_equal(par.isin(on([np.nan, -0.0, 2.5, 3]), [np.nan, 0, 3], invert=True), [True, False, True, False])
     assert_equal(par.isin(on([2**64 - 1, 5], np.uint64), on([-1, 5], np.int8)), [False, True])
     assert_equal(par.isin((on([1, 1, 2]), on([5, 6, 5])), {(1, 5), (2, 6)}), [True, False, False])
+    assert_equal(par.isin((on([2**60 + 1, 2**60]), on([0.5, 0.5])), [(2**60 + 1, 0.5)]), [True, False])
+    assert_equal(par.isin(on([2**63 + 1, 2**63, 5], np.uint64), (2**63 + 1, 5)), [True, False, True])
+    assert_equal(par.isin((on([1]), on([2])), set()), [False])
     assert_equal(par.isin(on([1.0, 2]), on(np.full(300_000, np.nan))), [False, False])
 
 
@@ -91,9 +95,34 @@ def test_a_join_as_a_plan(on):
     plan = pickle.loads(pickle.dumps(par.join_into(left, left, room[0], room[1], count)))
     on.run(plan, left, left, room[0, :6], room[1, :6], count)
     assert_equal((count, room), ([6], [[0, 0, 1, 2, 2, 3, 99, 99], [0, 2, 1, 0, 2, 3, 99, 99]]))
+    on.run(
+        par.join_into(left, left, room[0], par.DiscardIterator(), count),
+        left,
+        left,
+        room[0],
+        par.DiscardIterator(),
+        count,
+    )
+    with pytest.raises(OverflowError, match="does not fit"):
+        par.join(left, left[:1], "left", out=tuple(on.empty(4, np.uint32) for _ in range(2)))
+        par.synchronize()
     for right, needed in [(left, 6), (left[:2], 3)]:
         room[:] = 99
         with pytest.raises(ValueError, match="too short"):
             on.run(plan, left, right, room[0, :2], room[1, :2], count)
             par.synchronize()
         assert_equal((count, room[:, 2:]), ([needed], np.full((2, 6), 99)))
+
+
+def test_keys_that_count_themselves(on):
+    calls = on([0])
+
+    def counted(key):
+        par.atomic_add(calls, 0, 1)
+        return key
+
+    keys = par.TransformIterator(on(np.arange(300_000) % 3), counted)
+    assert_equal((par.unique(keys), calls), ([0, 1, 2], [300_000]))
+    for call in (lambda: par.join(keys, on([1, 1])), lambda: par.group(keys)):
+        with pytest.raises(TypeError, match="exactly once"):
+            call()

@@ -96,6 +96,12 @@ def test_extremes_with_nan(on):
         assert np.signbit(found[1])
 
 
+def test_no_items_do_not_win_in_a_narrower_output(on):
+    x, labels, out = on(np.tile([5, 0], 100_000), np.uint64), on(np.tile([0, 1], 100_000)), on.empty(3, np.int32)
+    assert_equal(par.reduce(x, max, labels=labels, num_segments=3, out=out), [5, 0, -(2**31)])
+    assert_equal(par.reduce(x, max, where=x > 0, out=out[:1]), [5])
+
+
 def test_an_operator_for_each_field(on, rng):
     n, count = 20_000, 50
     x, maps, labels = rng.integers(-99, 99, n).astype(np.int8), random_maps(rng, n), rng.integers(0, count, n)
@@ -170,6 +176,10 @@ def test_group(on, rng, count):
         labels = rng.integers(-2, count, n)
         assert_equal(par.group(on(labels), count), grouped(labels, count), np.int64)
     assert_equal(par.group(on(labels)), grouped(labels, max(labels.max() + 1, 0)))
+    assert_equal(par.group(on([1, 0, 9]), num_items=2), ([1, 0], [0, 1, 2]))
+    arrays = on([1, 0, 1]), on([7] * 4), on([7] * 4)
+    on.run(par.group_into(*arrays, 2), *arrays)
+    assert_equal(arrays[1:], ([1, 0, 2, 7], [0, 1, 3, 7]))
 
 
 def test_where(on, rng):

@@ -31,7 +31,7 @@ def test_any_shape(on, rng, dtype):
 
 def test_axes_and_types(on, rng):
     x = rng.normal(size=(20, 30, 40)).astype(np.float32)
-    for axis in (0, (0, 2)):
+    for axis in (0, (0, 2), ()):
         assert_close(par.median(on(x), axis=axis, keepdims=True), np.median(x, axis, keepdims=True), 1e-6)
     assert_close(par.quantile(on(x), on([[0.1], [0.7]]), axis=1), np.quantile(x, [[0.1], [0.7]], 1), 1e-6)
     assert_close(par.quantile(on(x), np.linspace(0, 1, 101)), np.quantile(x, np.linspace(0, 1, 101)), 1e-6)

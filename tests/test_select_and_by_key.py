@@ -126,6 +126,8 @@ def test_select_by_mask(on, rng):
     out, count = on.empty(x.size, int), on.empty(1, int)
     on.run(par.select_into(flat, out, count, ~mask), flat, out, count, where=on(mask))
     assert_equal(out[: int(count[0])], x.ravel()[mask])
+    on.run(par.select_into(flat, out, count, where=mask), flat, out, count, where=on(~mask))
+    assert_equal(out[: int(count[0])], x.ravel()[~mask])
     assert_equal(par.select(flat, on(mask), out=flat), x.ravel()[mask])
     with pytest.raises(TypeError, match="expected bools"):
         par.select(flat, flat)

@@ -65,7 +65,7 @@ def cases(on):
     lazy = par.PermutationIterator(par.ReverseIterator(x), par.ShuffleIterator(6, 3))
     lazy = par.ZipIterator(lazy, par.CountingIterator(), par.ConstantIterator(2.5), par.CacheModifiedInputIterator(x))
     sinks = out(), par.TransformOutputIterator(out(dtype=float), np.sqrt), par.DiscardIterator(), out()
-    low = {"h_init": np.array([3, 0, 9])}
+    low, labels, mask = {"h_init": np.array([3, 0, 9])}, {"labels": keys}, {"where": x > 2}
     return {
         "reduce": ("reduce", [x, out(1)], [plus, 0], {"map": abs, "commutative": True}, one),
         "reduce axis": ("reduce", [table, out(2, 1)], [np.add], {"axis": 1, "keepdims": True, "dtype": "i8"}, {}),
@@ -92,6 +92,21 @@ def cases(on):
         "sort_by_key": ("sort_by_key", [x, order, out(), out()], [odd], {}, {}),
         "top_k": ("top_k", [table, out(2, 2), out(2, 2)], [2], {"largest": False}, {}),
         "transform": ("transform", [x, keys, out()], [plus], {"fastmath": True}, {}),
+        "labels": (
+            "reduce",
+            [(x, x), (out(4), out(4))],
+            [(np.add, max)],
+            labels | mask | {"num_segments": 4},
+            labels | mask,
+        ),
+        "window": ("reduce", [par.SegmentIterator(edges)[:6], (out(), out())], [np.add], {"window": 2}, {}),
+        "group": ("group", [keys, out(), out(5)], [4], {}, {}),
+        "unique": ("unique", [x, (out(), out()), out(1)], [], {"return_inverse": True}, {}),
+        "isin": ("isin", [x, keys, out()], [], {"invert": True}, {}),
+        "join": ("join", [x, keys, out(8), out(8), out(1)], ["left"], {}, {}),
+        "quantile": ("quantile", [x, out(1, dtype=float)], [0.5, "hazen"], {}, {"q": 0.3}),
+        "mask": ("select", [x, out(), out(1)], [x > 2], {}, mask),
+        "weights": ("histogram", [(x, keys), out(3, 2)], [(3, 2), [(0, 9), (0, 4)]], {"weights": x}, {"weights": x}),
     }
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._arguments.foreign import NO_LIBRARY
 from .._core import modes, promotion, types
+from .._core.extents import Extent
 from .._core.options import integer
 from .._core.shapes import ENDLESS, Axis, Shape
 from .._core.types import Compound, Scalar, Type
@@ -211,7 +212,11 @@ class Call(Scope):
 
     @contextmanager
     def only_if(self, flag: Node | None, value: bool = True) -> Iterator[None]:
-        """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary bool."""
+        """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary bool.
+
+        The host may read that, so it must come before all temporaries whose sizes follow the lengths.
+        """
+        assert not isinstance(getattr(flag, "start", 0), Extent)
         self._gate = (flag, value) if flag else None
         yield
         self._gate = None

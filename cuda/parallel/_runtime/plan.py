@@ -16,7 +16,7 @@ from .._core import promotion, types
 from .._core.extents import Trace
 from .._core.options import frozen
 from .._core.shapes import Axis
-from .._ir import Description, Group, Node, Number
+from .._ir import Description, Fixed, Group, Node, Number
 from .._targets.cuda import Cuda, devices
 from .._targets.prepared import Prepared
 from .arguments import FUNCTIONS, INPUTS, SEQUENCES, Arguments
@@ -211,7 +211,7 @@ def _sample(name: str, argument: Any) -> tuple[Description | None, tuple[Any, ..
 
 def _declared(node: Node | None) -> Any:
     """A node's types, whatever their byte order and padding."""
-    if node is None:
+    if node is None or isinstance(node, Fixed):
         return None
     if isinstance(node, Group):
         return types.Compound(node.form, tuple(map(_declared, node.children)), node.names)

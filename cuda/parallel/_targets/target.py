@@ -39,11 +39,13 @@ class Target:
 
     device: int = field(compare=False)
     # For reductions by label: the bytes of one table for all labels, and of one for a part of them; and the fewest
-    # items that are worth a table.
+    # items that are worth a table, in all and for each slot.
     table_bytes: ClassVar[int]
     part_bytes: ClassVar[int]
     table_items: ClassVar[int]
+    slot_items: ClassVar[int]
     has_tally: ClassVar[bool] = False
+    sorting_slots: ClassVar[int] = 0  # of scratch for each item of a short group, each for the item and an index
 
     def compiler(self) -> Backend:
         """For types alone. It is loaded only when the cache cannot answer."""

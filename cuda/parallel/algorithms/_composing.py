@@ -19,8 +19,6 @@ from .._runtime import Call, check_sequence
 from .._runtime.arguments import build_node
 from .._targets import target_of
 
-ONE_A_THREAD = ((-1, 16, 1, 0),)  # leaves that make a thread's share one item
-
 
 class Transform(Kernel):
     pattern = "transform"
@@ -50,10 +48,14 @@ def index_type(count: int) -> Type:
     return types.UINT32 if count < 2**32 else types.INT64
 
 
+def tasks(call: Call, items: Node) -> dict[str, Any]:
+    """The ports of a transform that stores nothing itself. Their wide leaf makes a thread's share one item."""
+    return dict.fromkeys(("input", "output"), Port(call.bind(items), ((-1, 16, 1, 0),)))
+
+
 def for_each(call: Call, count: int, work: Callable[..., None], *parts: Any) -> None:
     """Adds a kernel that does `work(g, number, *parts)` for each number below `count`. The parts are `Derived`'s."""
-    tasks = Port(call.bind(Derived(types.BOOL, work, positions(call, count), *parts)), ONE_A_THREAD)
-    call.launch(_Tasks(input=tasks, output=tasks), Sizes(count))
+    call.launch(_Tasks(**tasks(call, Derived(types.BOOL, work, positions(call, count), *parts))), Sizes(count))
 
 
 def stored(call: Call, source: Node, shape: Shape, count: int | None = None, out: Node | None = None) -> Node:

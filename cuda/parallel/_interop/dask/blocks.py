@@ -139,6 +139,13 @@ def _opaque(ndim: int) -> Any:
     return np.empty((0,) * ndim, object)
 
 
+def _with_whole(function: Function, count: int, template: Any, *blocks: Any) -> Any:
+    """The later blocks come as lists of one."""
+    return function(
+        *blocks[:count], _refill(template, (block for (block,) in blocks[count:]), lambda leaf: leaf is ...)
+    )
+
+
 def blockwise(
     function: Any,
     *arrays: Any,
@@ -149,12 +156,21 @@ def blockwise(
 ) -> Any:
     """`function` of the matching blocks, then of `whole`. Along the axes that it `shrinks`, a result is one item."""
     ndim = max(array.ndim for array in arrays)
-    index = tuple(range(ndim))
+    index, step = tuple(range(ndim)), function
+    lazy = [
+        leaf.ravel().rechunk(-1) if leaf.npartitions > 1 else leaf.ravel()
+        for leaf in leaves(whole)
+        if isinstance(leaf, da.Array)
+    ]
+    if whole is not ...:
+        step = partial(
+            _with_whole, function, len(arrays), mapped(lambda leaf: ... if isinstance(leaf, da.Array) else leaf, whole)
+        )
     return da.blockwise(
-        _Step(function),
+        _Step(step),
         (*index, *(new_axes or ())),
         *(part for array in arrays for part in (array, index[ndim - array.ndim :])),
-        *(() if whole is ... else (whole, None)),
+        *(part for number, array in enumerate(lazy) for part in (array, (-1 - number,))),
         new_axes=new_axes,
         adjust_chunks=dict.fromkeys(shrinks, 1),
         meta=_opaque(ndim) if meta is None else meta,

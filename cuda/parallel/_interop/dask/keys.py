@@ -48,7 +48,8 @@ def _listed(part: Any) -> Any:
 
 
 def _places(block: Any, keys: Any) -> Any:
-    return par.searchsorted(keys, block)
+    """A search tells apart the complex NaNs, which are one last key."""
+    return np.minimum(par.searchsorted(keys, block), len(first_array(keys)) - 1)
 
 
 def unique(x: Any, return_index: Any, return_inverse: Any, return_counts: Any) -> Any:
@@ -79,7 +80,7 @@ def _count(options: Any, ndim: int, block: Any, edges: Any) -> Any:
     num_bins, low, high, names = options
 
     def of_axis(own: Any, count: Any, *ends: Any) -> Any:
-        return (count, ends) if own is None else (np.asarray(own, like=first_array(x)), None)
+        return (count, ends) if count is not None else (np.asarray(own, like=first_array(x)), None)
 
     if isinstance(num_bins, tuple):
         bins, range_ = zip(*map(of_axis, edges or [None] * len(low), num_bins, low, high), strict=True)

@@ -66,7 +66,8 @@ class OnHost(Prepared):
 
 
 class Cpu(Target):
-    table_bytes, part_bytes, table_items = 2 << 20, 1 << 20, 1 << 16
+    table_bytes, part_bytes, table_items, slot_items = 2 << 20, 1 << 20, 1 << 16, 4
+    sorting_slots = 2
 
     def __repr__(self) -> str:
         return "cpu"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Cuda(Target):
     arch: int = 0  # 0 until a program is needed, since a plan's samples may name any device
-    table_bytes, part_bytes, table_items, has_tally = 24 << 10, 12 << 10, 1 << 12, True
+    table_bytes, part_bytes, table_items, slot_items, has_tally = 24 << 10, 12 << 10, 1 << 12, 16, True
 
     def __repr__(self) -> str:
         return f"sm_{self.arch}"

@@ -3,16 +3,16 @@
 Where one table for all labels would be too large, a stable partition by the labels' high bits comes first.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 from ..._core import types
 from ..._core.extents import apply
 from ..._ir import Emitter, Group, Node, Sizes, Value, Walk, zipped
 from ..._ir.derived import Beside, Derived, Masked
-from ..._ir.lazy import Map, Position
+from ..._ir.lazy import Map
 from ..._ir.storage import Array
 from ..._runtime import Arguments, Call, run
-from .._composing import for_each, made_once
+from .._composing import for_each, made_once, positions
 from .._groups import Groups
 from .._groups.labels import Labels, checked, high_bits
 from . import tally
@@ -91,14 +91,37 @@ def _first(g: Emitter, pair: Value) -> Value:
     return g.fields(pair)[0]
 
 
-def _slot_bits(labels: int, most_slots: int) -> int:
-    """As few as the fewest passes of the partition allow."""
+def _slots_of_a_part(labels: int, most_slots: int) -> int:
+    """As few as the fewest passes of the partition allow, and a power of two."""
     bits, most = (labels - 1).bit_length(), most_slots.bit_length() - 1
-    return max(bits - -(-(bits - most) // 8) * 8, min(most, LEAST_PART.bit_length() - 1))
+    passes = -(-(bits - most) // 8)
+    return max(1 << max(bits - 8 * passes, 0), min(1 << most, LEAST_PART))
 
 
-def _power_of_two(bits: int) -> int:
-    return 1 << bits
+class _Tables(NamedTuple):
+    """Table `i` is for the items from `bounds[i]` to the next. Part `j` has the tables from `firsts[j]` on."""
+
+    pairs: Node  # the labels beside the items
+    walk: Walk
+    number: int
+    bounds: Node
+    firsts: Node | None = None
+
+
+def _partition(call: Call, given: Arguments, groups: Labels, labels: Node, slots: int, stretch: int) -> _Tables:
+    x, count, parts = given.x, groups.length, -(-groups.count // slots)
+    if not all(isinstance(part, Array | Group) for part in x.tree()):  # making an item may fail
+        x = Derived(x.type, _first, Masked(x, Derived(types.BOOL, _has_label, labels)))
+    key, x = high_bits(call, apply(int.bit_length, slots - 1), parts - 1), made_once(call, x, groups.shape, count)
+    parted = zipped(*(call.temporary((count,), node.declared or node.type) for node in (labels, x)))
+    run(call, "sort_by_key", keys=labels, x=x, key=key, out=parted, axis=None, num_items=count)
+    (labels, x), tables = parted.children, count // stretch + parts
+    starts, firsts, bounds = (call.temporary((n + 1,), types.INT64) for n in (parts, parts, tables))
+    for_each(call, parts + 1, _find_part, labels, key, starts, firsts, parts, stretch, count)
+    for_each(call, tables + 1, _bound_table, starts, firsts, bounds, parts, stretch)
+    return _Tables(
+        Beside(labels, Map(call, x.name, x, given.map) if given.map else x), Walk((count,)), tables, bounds, firsts
+    )
 
 
 def fits_tables(given: Arguments, fold: Fold) -> bool:
@@ -106,51 +129,40 @@ def fits_tables(given: Arguments, fold: Fold) -> bool:
 
 
 def reduce_by_tables(call: Call, given: Arguments, fold: Fold, groups: Labels) -> None:
-    count, num_labels, target = groups.length, groups.count, call.target
-    labels, source, walk = groups.without(given.where), fold.source, Walk(groups.shape)
+    count, num_labels, target, labels = groups.length, groups.count, call.target, groups.without(given.where)
     results = Walk(given.result_shape or (num_labels,))  # a histogram's has several axes
-    out = fold.output(given.out, results.shape)
-    slot_bytes = types.slot_bytes(fold.operator.held) + 5
+    out, pairs, walk = fold.output(given.out, results.shape), Beside(labels, fold.source), Walk(groups.shape)
+    slot_bytes = types.slot_bytes(fold.operator.held) + 5  # as in table.h
     is_whole = num_labels <= target.table_bytes // slot_bytes
-    if (count > target.table_items or not is_whole) and target.has_tally and tally.can_serve(fold, count, num_labels):
-        return tally.reduce(call, fold, Beside(labels, source), walk, count, out, results)
+    if target.has_tally and (count > target.table_items or not is_whole) and tally.can_serve(fold, count, num_labels):
+        return tally.reduce(call, fold, pairs, walk, count, out, results)
+    if target.has_tally and call.planned and given.result_shape:
+        tally.reserve(call, fold, num_labels)  # a later call may bring fewer edges
 
-    slots: Any = apply(max, num_labels, 1)
-    if not is_whole:
-        slots = apply(_power_of_two, bits := apply(_slot_bits, num_labels, target.part_bytes // slot_bytes))
-    items = apply(max, target.table_items, slots * (16 if target.has_tally else 4))
+    slots = (
+        apply(max, num_labels, 1) if is_whole else apply(_slots_of_a_part, num_labels, target.part_bytes // slot_bytes)
+    )
+    stretch = apply(max, target.table_items, slots * target.slot_items)
     if is_whole:
-        tables, firsts = apply(max, -(-count // items), 1), None
-        bounds: Node = Derived(types.INT64, _stretch, Position(call, "tables", (tables + 1,)), items, count)
-    else:
-        x, num_parts = given.x, -(-num_labels // slots)
-        if not all(isinstance(part, Array | Group) for part in x.tree()):  # making an item may fail
-            x = Derived(x.type, _first, Masked(x, Derived(types.BOOL, _has_label, labels)))
-        key, pair = high_bits(call, bits, num_parts - 1), (labels, made_once(call, x, walk.shape, count))
-        labels, x = (call.temporary((count,), node.declared or node.type) for node in pair)
-        run(call, "sort_by_key", keys=pair[0], x=pair[1], key=key, out=zipped(labels, x), axis=None, num_items=count)
-        source, walk, tables = (
-            Map(call, x.name, x, given.map) if given.map else x,
-            Walk((count,)),
-            count // items + num_parts,
+        number = apply(max, -(-count // stretch), 1)
+        tables = _Tables(
+            pairs, walk, number, Derived(types.INT64, _stretch, positions(call, number + 1), stretch, count)
         )
-        starts, firsts, bounds = (call.temporary((n + 1,), types.INT64) for n in (num_parts, num_parts, tables))
-        for_each(call, num_parts + 1, _find_part, labels, key, starts, firsts, num_parts, items, count)
-        for_each(call, tables + 1, _bound_table, starts, firsts, bounds, num_parts, items)
-
-    partial = None if is_whole and tables == 1 else Skipping(fold.operator)
-    totals = partial and call.temporary((tables, slots), partial.held)
+    else:
+        tables = _partition(call, given, groups, labels, slots, stretch)
+    partial = None if is_whole and tables.number == 1 else Skipping(fold.operator)
+    totals = partial and call.temporary((tables.number, slots), partial.held)
     kernel = _Tabling(
         **fold.parts(0, results, starts=not partial),
-        input=call.port(Beside(labels, source), walk),
+        input=call.port(tables.pairs, tables.walk),
         out=call.bind(totals) if totals else call.bind(out, call.into(out, results)),
-        bounds=call.bind(bounds),
+        bounds=call.bind(tables.bounds),
         at=call.state.keep(num_labels, -1 if is_whole else slots - 1),
         partial=partial and partial.bind(call),
         mode=fold.mode,
     )
-    call.launch(kernel, Sizes(count, tables if num_labels or partial else 0, slots))
+    call.launch(kernel, Sizes(count, tables.number if num_labels or partial else 0, slots))
     if partial and totals:
-        fold.operator, rows = partial, Groups(call, totals, Arguments(axis=0, offsets=firsts))
+        fold.operator, rows = partial, Groups(call, totals, Arguments(axis=0, offsets=tables.firsts))
         parts = reduction_parts(call, rows, totals, out, results) | fold.parts(0, results)
         call.launch(_Merging(**parts, count_at=call.state.keep(num_labels), mode=fold.mode | rows.mode), rows.sizes)

@@ -11,7 +11,7 @@ from ..._core.builtins import BUILTINS, Builtin
 from ..._core.types import Compound, Type
 from ..._ir import Emitter, Fixed, Group, Node, Value, key_of, staged
 from ..._runtime import Call
-from .._sorts.ordering import METHODS
+from .._sorts.ordering import METHODS, is_same
 from . import products
 
 MIXED_SIGNS = "uint64 and negative numbers meet in one total, and no integer type holds both: give dtype="
@@ -26,6 +26,7 @@ class Operator:
     commutes: bool
     rounds: bool
     has_identity: bool  # else only an initial value can stand for no items
+    is_neutral = False  # whether its identity leaves every item as it is
     is_extreme = False  # then only a segment may be empty, as NumPy refuses an empty array or axis
     builtin: Builtin | None = None
     parts: tuple[Any, ...] = ()  # its function's node, or the operators that it is made of
@@ -68,13 +69,10 @@ def fieldwise(g: Emitter, function: Value, a: Value, b: Value) -> Value:
 def _whole(g: Emitter, extreme: Value, a: Value, b: Value) -> Value:
     """Python's `min` or `max` of tuples: the first fields that differ decide. A NaN wins, as it does alone."""
 
-    def is_same(x: Value, y: Value) -> Value:
-        return x.equals(y) | (x.differs(x) & y.differs(y))
-
     *earlier, (x, y) = zip(g.scalars(a), g.scalars(b), strict=True)
-    keeps_first = is_same(g.call(extreme, x, y), x)
+    keeps_first = is_same(g, g.call(extreme, x, y), x)
     for x, y in reversed(earlier):
-        keeps_first = g.select(is_same(x, y), keeps_first, is_same(g.call(extreme, x, y), x))
+        keeps_first = g.select(is_same(g, x, y), keeps_first, is_same(g, g.call(extreme, x, y), x))
     return g.select(keeps_first, a, b)
 
 
@@ -145,6 +143,8 @@ class Function(Operator):
         types.check_value(self.held, "a product of floats, with an exponent for each number,")
         # The accumulator, or an integer output that its extremes would wrap in.
         self.extremes = promotion.fieldwise(_narrower, total, out, "the output") if self.is_extreme else total
+        replaces_nan = builtin in (BUILTINS[np.fmin], BUILTINS[np.fmax])
+        self.is_neutral = bool(builtin) and not replaces_nan and self.extremes == total
         self.checks_signs = not stored  # whether an item that the accumulator would read with another sign is a fault
 
     def _returns(self, call: Call, value: Type) -> Type:
@@ -194,6 +194,7 @@ class ByField(Operator):
         types.check_value(self.held, "the accumulator")
         self.commutes, self.has_identity = all(p.commutes for p in parts), all(p.has_identity for p in parts)
         self.rounds, self.is_extreme = any(p.rounds for p in parts), any(p.is_extreme for p in parts)
+        self.is_neutral = all(part.is_neutral for part in parts)
 
     def _each(self, g: Emitter, method: str, *values: Value) -> Value:
         rows = zip(self.parts, *map(g.fields, values), strict=True)
@@ -228,18 +229,11 @@ def operator_of(
     return ByField(tuple(operator_of(call, *parts, has_32_bits) for parts in fields), item)  # type: ignore[call-arg]
 
 
-def _is_neutral(inner: Operator) -> bool:
-    """Whether its identity leaves every item as it is. That of `fmin` would replace a NaN."""
-    if isinstance(inner, ByField):
-        return all(map(_is_neutral, inner.parts))
-    return bool(inner.builtin) and inner.builtin not in (BUILTINS[np.fmin], BUILTINS[np.fmax])
-
-
 class Skipping(Operator):
     """For items beside a mask. What stands for none is the identity, or else a value with a flag that says so."""
 
     def __init__(self, inner: Operator) -> None:
-        self.parts, self.total, self.is_flagged = (inner,), inner.total, not _is_neutral(inner)
+        self.parts, self.total, self.is_flagged = (inner,), inner.total, not inner.is_neutral
         self.commutes, self.rounds, self.has_identity = inner.commutes, inner.rounds, inner.has_identity
         self.is_extreme, self.builtin = inner.is_extreme, inner.builtin
         self.held = Compound("tuple", (inner.held, types.BOOL)) if self.is_flagged else inner.held

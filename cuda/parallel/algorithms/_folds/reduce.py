@@ -9,7 +9,8 @@ from ..._core.options import flag
 from ..._runtime import Algorithm, Arguments, Call, algorithm, planner
 from ..._targets.faults import synchronize
 from ..._targets.shapes import ArraySpec
-from .._composing import made_once, on_host
+from ...iterators import Iterator
+from .._composing import as_node, made_once, on_host
 from .._groups import Groups
 from .._groups.labels import Labels
 from .fold import Fold
@@ -94,7 +95,10 @@ def _count_labels(labels: Any, num_items: int | None, stream: Any) -> int:
         return 0  # the call will say what is wrong
     if getattr(labels, "shape", ()) is None and num_items is None:
         raise ValueError("the labels are endless, so num_segments is needed")
-    count = None if getattr(labels, "shape", None) else num_items
+    if isinstance(labels, Iterator) and as_node(labels)[1].has_effects:
+        raise TypeError("without num_segments, the labels would not run atomic_add exactly once for each item")
+    shape = getattr(labels, "shape", None)  # of rows, num_items counts all their items
+    count = min(num_items, shape[0]) if shape and num_items is not None else num_items
     largest = reduce(labels, np.fmax, False, num_items=count, stream=stream, map=_count_with)
     if isinstance(largest, ArraySpec):
         raise TypeError("the labels have no memory, so num_segments is needed")

@@ -1,6 +1,6 @@
 """Built-in sums and extremes by label, as integers, which atomics may combine in any order.
 
-A sum is a long number in digits of 32 bits. For floats it spans their whole range, so it is exact until it is rounded.
+A sum is a long number in digits of 32 bits. For floats it spans their whole range, so only its result is rounded.
 """
 
 import math
@@ -9,11 +9,12 @@ import numpy as np
 
 from ..._core import types
 from ..._core.builtins import BUILTINS
+from ..._core.extents import apply
 from ..._core.types import INT32, INT64, SCALARS, UINT64, Scalar
-from ..._ir import Emitter, Node, Port, Sizes, Value, Walk
+from ..._ir import Emitter, Node, Sizes, Value, Walk
 from ..._ir.storage import Array
 from ..._runtime import Call
-from .._composing import ONE_A_THREAD, positions, zeros
+from .._composing import positions, tasks, zeros
 from .._groups.labels import checked
 from .._sorts import ordering
 from .fold import Fold, Folding
@@ -29,6 +30,8 @@ def can_serve(fold: Fold, count: int, labels: int) -> bool:
     total, builtin = fold.operator.total, fold.operator.builtin
     if not (isinstance(total, Scalar) and total.kind in "iuf" and (builtin in _LARGEST or builtin is BUILTINS[np.add])):
         return False
+    if getattr(fold.operator, "extremes", total) != total:  # then no items and the least ones give different results
+        return False
     columns = 2 if builtin in _LARGEST else FEWEST_COLUMNS[total.kind]
     return not fold.source.has_effects and count < 2**31 and 0 < labels <= MOST_COLUMN_BYTES // (4 * columns)
 
@@ -36,6 +39,15 @@ def can_serve(fold: Fold, count: int, labels: int) -> bool:
 def _columns(total: Scalar) -> int:
     """With one for the carries out of the highest digit."""
     return {"float32": SPECIAL + 10, "float64": SPECIAL + 67}.get(total.name, 3)
+
+
+def reserve(call: Call, fold: Fold, labels: int) -> None:
+    """The scratch that a tally of up to so many labels would take."""
+    if can_serve(fold, 1, 1):
+        total = types.as_scalar(fold.operator.total)
+        call.temporary(
+            (apply(min, labels, MOST_COLUMN_BYTES // (4 * FEWEST_COLUMNS[total.kind])), _columns(total)), INT64
+        )
 
 
 def _cut(g: Emitter, number: Value) -> tuple[Value, Value]:
@@ -108,13 +120,13 @@ class _Settling(_Tallying):
 
     def store(self, g: Emitter, label: Value, _: Value) -> None:
         cells = [self.cells.load(g, g.number(self.labels_at) * i + label) for i in range(self.columns)]
-        has_items, total = g.integer(1), cells[0] + (cells[-1 if self.columns == 1 else 1] << 32)
+        has_items = g.integer(1)
         if self.operator.is_extreme:
             has_items = g.convert(cells[0].differs(0), INT64)
             total = ordering.number_of(g, self._flipped(g, cells[0]), self.scalar)
             total = g.select(total.differs(total), math.nan, total) if self.scalar.kind == "f" else total
-        elif self.scalar.kind == "f":
-            total = self._rounded(g, cells)
+        else:
+            total = self._rounded(g, cells) if self.scalar.kind == "f" else cells[0] + (cells[1] << 32)
         self.finish(g, label, has_items, g.convert(total, self.value))
 
     def _rounded(self, g: Emitter, cells: list[Value]) -> Value:
@@ -143,6 +155,7 @@ def reduce(call: Call, fold: Fold, pairs: Node, walk: Walk, count: int, out: Nod
     parts = fold.parts(0, results, starts=False) | {"value": types.Compound("tuple", (INT32,) * (2 + digits))}
     parts |= {"input": call.port(pairs, walk), "cells": call.bind(cells), "labels_at": call.state.keep(labels)}
     call.launch(_Gathering(**parts, key_bytes=total.size * is_extreme), Sizes(count, labels, columns))
-    tasks = Port(call.bind(positions(call, labels)), ONE_A_THREAD)
-    parts = fold.parts(0, results) | {"input": tasks, "output": tasks, "out": call.bind(out, call.into(out, results))}
+    parts = (
+        fold.parts(0, results) | tasks(call, positions(call, labels)) | {"out": call.bind(out, call.into(out, results))}
+    )
     call.launch(_Settling(**parts, cells=call.bind(cells), labels_at=call.state.keep(labels)), Sizes(labels))

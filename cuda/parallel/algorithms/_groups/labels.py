@@ -8,7 +8,7 @@ import numpy as np
 from ..._core import types
 from ..._core.options import integer, some_axes
 from ..._ir import Emitter, Group, Node, Value, Walk, zipped
-from ..._ir.derived import Along, Beside, Derived, Length, partial
+from ..._ir.derived import Along, Beside, Derived, Length, Walked, partial
 from ..._ir.lazy import Flat, Gather, Position
 from ..._ir.storage import Array
 from ..._runtime import Arguments, Call, algorithm, check_sequence, planner, run
@@ -154,7 +154,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     for out, count in zip(given.outputs(2), (groups.length, groups.count + 1), strict=True):
         out = call.index_output(out, (count,), groups.length)
         call.into(out, Walk((count,)))
-        outputs.append(out)
+        outputs.append(Walked(out, Walk(out.shape or (count,)), (count,)))
     groups.sort(*outputs)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,13 @@ def _axes(call: Call, given: Arguments) -> list[Binning]:
         return [Binning(call, x.type, edges, *options)]
     if not isinstance(given.num_bins, tuple) or len(given.num_bins) != len(numbers):
         raise ValueError(f"the items of {x.name} are {x.type}: bins and range need one entry for each field")
-    each = [None if isinstance(part, Fixed) else part for part in edges.children] if isinstance(edges, Group) else None
-    rows = zip(numbers, each or [None] * len(numbers), *options, strict=True)
+    each = edges.children if isinstance(edges, Group) else [None] * len(numbers)
+    rows = zip(numbers, each, *options, strict=True)
     # Unlike `histogram`, NumPy's `histogramdd` compares with float64 edges.
-    return [Binning(call, number if own else FLOAT64, own, *rest) for number, own, *rest in rows]
+    return [
+        Binning(call, *((number, own) if count is None else (FLOAT64, None)), count, *ends)
+        for number, own, count, *ends in rows
+    ]
 
 
 def _set_up(call: Call, given: Arguments) -> None:
@@ -137,15 +141,17 @@ def _split_axis(bins: Any, range_: Any) -> tuple[Any, ...]:
 
 def _split(x: Any, bins: Any, range_: Any, complete: Any = lambda x, *parts: parts) -> tuple[Any, ...]:
     """For tuples, each of the four is a tuple too. `complete` may fill in an axis's bins and range."""
-    is_plain = hasattr(x, "dtype") and not getattr(x.dtype, "names", None)
-    if is_plain or not (count := len(x) if isinstance(x, tuple) else len(as_node(x)[1].type.fields)):
+    names = getattr(getattr(x, "dtype", None), "names", None) or ()
+    if not (count := len(x if isinstance(x, tuple) else names if hasattr(x, "dtype") else as_node(x)[1].type.fields)):
         return _split_axis(*complete(x, bins, range_))
     each = [bins] * count if _is_count(bins) else bins, [None] * count if range_ is None else range_
     if not all(hasattr(entries, "__len__") and len(entries) == count for entries in each):
         raise ValueError(f"the items have {count} fields, so bins and range need one entry for each")
-    fields = x if isinstance(x, tuple) else [TransformIterator(x, functools.partial(_field, i)) for i in range(count)]
+    fields = x if isinstance(x, tuple) else [x[name] for name in names] if hasattr(x, "dask") else None
+    fields = fields or [TransformIterator(x, functools.partial(_field, i)) for i in range(count)]
     edges, *options = zip(*(_split_axis(*complete(*axis)) for axis in zip(fields, *each, strict=True)), strict=True)
-    return edges if any(part is not None for part in edges) else None, *options
+    given = tuple(0 if own is None else own for own in edges)  # an even axis has a number in place of edges
+    return given if any(count is None for count in options[0]) else None, *options
 
 
 def histogram(
@@ -176,7 +182,7 @@ def histogram(
     def complete(items: Any, bins: Any, range_: Any) -> tuple[Any, Any]:
         if _is_count(bins):
             return bins, _range_of(items, where, num_items, stream) if range_ is None else range_
-        return beside(np.asarray(bins), x) if isinstance(bins, list | tuple | np.ndarray) else bins, range_
+        return beside(np.asarray(bins), x) if isinstance(bins, Sequence | np.ndarray) else bins, range_
 
     edges, num_bins, low, high = _split(x, bins, range, complete)
     return _count(x, edges, num_bins, low, high, weights, where, out, num_items, stream)

@@ -59,6 +59,16 @@ def _set_up_isin(call: Call, given: Arguments) -> None:
     stored(call, Derived(BOOL, _is_in, given.x, table, flag("invert", given.invert)), shape, count, out)
 
 
+def _columns(items: list[Any], like: Any, x: Any) -> Any:
+    """An array for each field of the items, beside `x`. If there are none, `like` says what fields they have."""
+    if isinstance(first := items[0] if items else like, tuple):
+        columns = zip(*items, strict=True) if items else [()] * len(first)
+        return tuple(_columns([*column], part, x) for column, part in zip(columns, first, strict=True))
+    # NumPy would make floats of integers on both sides of 2**63.
+    is_unsigned = all(isinstance(item, int | np.integer) for item in items) and max(items, default=0) >= 2**63
+    return beside(np.array(items, np.uint64 if is_unsigned else None), x)
+
+
 @algorithm(_set_up_isin, tries_first=True)
 def isin(
     x: Any, values: Any, *, invert: bool = False, out: Any = None, num_items: int | None = None, stream: Any = None
@@ -68,10 +78,10 @@ def isin(
     >>> par.isin(np.array([4, 7, 1]), [1, 4])
     array([ True, False,  True])
     """
-    if not isinstance(values, list | set | frozenset | range):
+    is_listed = type(values) is tuple and not isinstance(x, tuple) and all(map(np.isscalar, values))
+    if not (is_listed or isinstance(values, list | set | frozenset | range)):
         return None
-    numbers = np.array([*values])
-    values = beside(numbers, x) if numbers.ndim == 1 else tuple(beside(column, x) for column in numbers.T)
+    values = _columns([*values], x, x)
     return isin(x, values, invert=invert, out=out, num_items=num_items, stream=stream)
 
 
@@ -156,15 +166,16 @@ def _set_up_join(call: Call, given: Arguments) -> None:
     shape, count = call.items(left, given.num_items)
     for node in (left, given.right):
         call.expect(len(node.shape or (0,)) == 1, f"{node.name} has shape {node.shape}: for several keys, pass a tuple")
+        if may_retry and node.has_effects:
+            raise TypeError("without out=, join may not run atomic_add exactly once for each item")
     compacting.check_can_cut(call, given)
     room, repeats = given.k or count, zeros(call, 1, BOOL)
     table, num_right = _table_for(call, given.right, left, repeats)
-    outputs = [
-        call.index_output(out, (room,), n - 1) for out, n in zip(given.outputs(2), (count, num_right), strict=True)
-    ]
+    lefts, rights = given.outputs(2)
+    outputs = call.index_output(lefts, (room,), count - 1), call.index_output(rights, (room,), num_right - 1, keeps_all)
     for out in outputs:
         call.expect(len(out.shape or (0,)) == 1, f"{out.name} has shape {out.shape}: expected one axis")
-    room = apply(min, *(room if out.shape is None else math.prod(out.shape) for out in outputs))
+    room = min((math.prod(out.shape) for out in outputs if out.shape is not None), default=room)
     total = Exact(call, "the count", call.count_output(given.count, (), 0))
     matches = stored(call, Derived(INT32, _find, left, table), shape, count, call.temporary((count,), INT32))
 

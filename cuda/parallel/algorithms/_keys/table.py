@@ -15,7 +15,7 @@ from ..._core import types
 from ..._core.extents import apply
 from ..._core.shapes import Shape
 from ..._core.types import INT64, UINT32, UINT64, Type
-from ..._ir import Emitter, Node, Value, View, Walk, staged
+from ..._ir import Emitter, Node, Value, View, Walk
 from ..._ir.derived import Walked, at_any_place
 from ..._ir.lazy import Wrapper
 from ..._runtime import Call
@@ -24,13 +24,6 @@ from .._sorts import ordering
 
 MOST_KEYS, MOST_PROBES = 2**31 - 1, 256
 MIXERS = 0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93
-
-
-@staged
-def is_same(g: Emitter, a: Value, b: Value) -> Value:
-    """All NaNs are one."""
-    pairs = zip(g.scalars(a), g.scalars(b), strict=True)
-    return functools.reduce(operator.and_, (x.equals(y) | (x.differs(x) & y.differs(y)) for x, y in pairs))
 
 
 def has_nan(g: Emitter, key: Value) -> Value:
@@ -119,7 +112,9 @@ class Table(Wrapper):
 
             def is_other() -> Value:
                 return ~g.call(
-                    is_same, ordering.common_key(g, self.item(g, self._index_in(g, entry)), *self.compared), key
+                    ordering.is_same,
+                    ordering.common_key(g, self.item(g, self._index_in(g, entry)), *self.compared),
+                    key,
                 )
 
             return g.compound([slot, entry]), g.branch(

@@ -17,7 +17,8 @@ from .._composing import index_type, made_once, positions, same, stored, zeros
 from .._groups.labels import high_bits
 from .._histograms.counting import count_bins
 from .._selections import compacting
-from .table import MOST_KEYS, MOST_PROBES, Table, is_same
+from .._sorts.ordering import is_same
+from .table import MOST_KEYS, MOST_PROBES, Table
 
 LEAST_HASHED, MOST_BITS = 1 << 18, 21
 LEAST_PARTED = 1 << 22
@@ -144,7 +145,7 @@ def _sort(call: Call, x: Node, count: int, needs_order: bool) -> tuple[Node, Nod
     ordered = call.temporary((count,), x.declared or x.type)
     order: Node = Position(call, "order")
     if needs_order:
-        rows = stored(call, Derived(index_type(count), same, order), x.shape or (count,), count)
+        rows = stored(call, Derived(index_type(count), same, order), (count,) if x.shape is None else x.shape, count)
         order = call.temporary((count,), index_type(count))
         run(call, "sort_by_key", keys=x, x=rows, out=zipped(ordered, order), axis=None, num_items=count)
     else:
@@ -195,7 +196,7 @@ def _set_up(call: Call, given: Arguments) -> None:
 
     is_full = table = None
     if LEAST_HASHED <= count <= MOST_KEYS and all(scalar.kind != "c" for scalar in types.scalars(x.type)):
-        x, is_full, key = made_once(call, x, shape, count), zeros(call, 1, BOOL), types.strong(x.type)
+        is_full, x, key = zeros(call, 1, BOOL), made_once(call, x, shape, count), types.strong(x.type)
         table = Table(call, x, shape, apply(_bits, count), (key, key), may_fill=True)
         known = None if key.fields or "index" in extras else zeros(call, table.size, key)
         found = Derived(

@@ -139,7 +139,7 @@ def select_into(
     d_in: Any,
     d_out: Any,
     d_count: Any,
-    pred: Any,
+    pred: Any = None,
     *,
     offsets: Any = None,
     num_segments: int | None = None,
@@ -159,7 +159,8 @@ def select_into(
     if pred is not None and not callable(pred):
         if where is not None:
             raise TypeError("a plan takes one mask, but pred and where are both given as one")
-        pred, where = every, pred
+        pred, where = None, pred
+    pred = every if pred is None and where is not None else pred
     groups = {"offsets": offsets, "num_segments": num_segments}
     return SelectPlan(x=d_in, out=d_out, count=d_count, pred=pred, where=where, fastmath=fastmath, **groups)
 

@@ -65,10 +65,6 @@ class _Nth(Kernel):
         self.quantiles.give(g, job, count, *(ordering.number_of(g, rank, self.scalar) for rank in g.fields(ranks)))
 
 
-def _zero(g: Emitter, _: Value) -> int:
-    return 0
-
-
 def _owner(g: Emitter, prefixes: Node, first: Value, targets: int, prefix: Value) -> Value:
     """The first of a line's targets that has this prefix, whose row serves all that do. Else -1."""
     owner = g.integer(-1)
@@ -116,9 +112,7 @@ def _by_histograms(call: Call, items: Node, groups: Groups, quantiles: Any, rank
     scalar, targets, before = _scalar(items), (2 * int(quantiles.each),), None
     rows, pairs = (
         groups.lines * targets[0],
-        Beside(
-            items, Along(positions(call, groups.lines), 1) if groups.along else Derived(INT64, _zero, Length(call, 0))
-        ),
+        Beside(items, Along(positions(call, groups.lines), 1) if groups.along else Length(call, 0)),
     )
     counts, running = (call.temporary((rows, ROW), INT64) for _ in range(2))
     for unknown in range(8 * scalar.size, 0, -DIGIT_BITS):

@@ -1,13 +1,22 @@
 """The order of a sort as unsigned numbers: equal keys get equal ranks, and NaN the largest."""
 
+import functools
+import operator
 from typing import Any
 
 from ..._core import promotion, types
 from ..._core.types import SCALARS, UINT64, Scalar, Type
-from ..._ir import Emitter, Node, Value
+from ..._ir import Emitter, Node, Value, staged
 
 MOST_KEY_BYTES, MOST_ITEM_BYTES = 32, 128
 METHODS = "__lt__", "__gt__"  # by which a named tuple would have an order of its own
+
+
+@staged
+def is_same(g: Emitter, a: Value, b: Value) -> Value:
+    """All NaNs are one."""
+    pairs = zip(g.scalars(a), g.scalars(b), strict=True)
+    return functools.reduce(operator.and_, (x.equals(y) | (x.differs(x) & y.differs(y)) for x, y in pairs))
 
 
 def key_size(type_: Type) -> int:

@@ -25,7 +25,7 @@ _PLOTTING |= {"median_unbiased": (1 / 3, 1 / 3), "normal_unbiased": (3 / 8, 3 / 
 _DISCRETE = "lower", "higher", "nearest", "inverted_cdf", "closest_observation"
 METHODS = "linear", "midpoint", *_DISCRETE, "averaged_inverted_cdf", *_PLOTTING
 # Shorter lines are sorted. A plan's scratch must do for those too, so its limit is lower.
-LEAST_SELECTED, LEAST_PLANNED, MOST_SORTING_BYTES = 256, 32, 64
+LEAST_SELECTED, LEAST_PLANNED = 256, 32
 
 
 def _place(g: Emitter, method: str, q: Value, count: Value) -> Value:
@@ -140,7 +140,7 @@ def _set_up(call: Call, given: Arguments) -> None:
     items = Walked(
         made_once(call, items, groups.shape, groups.count),
         groups.walk,
-        (groups.lines, groups.length)[not groups.along :],
+        (groups.lines, groups.length)[groups.along is None :],
     )
 
     results, front = groups.of_groups(flag("keepdims", given.keepdims)), (q and q.shape) or ()
@@ -154,7 +154,8 @@ def _set_up(call: Call, given: Arguments) -> None:
     is_short = groups.length < (LEAST_PLANNED if call.planned else LEAST_SELECTED)
     if groups.is_pair or not (groups.bounds or is_short or each > nth.MOST_PLACES):
         if call.planned and not groups.is_pair:
-            call.temporary((groups.lines, LEAST_PLANNED, MOST_SORTING_BYTES), types.UINT8)
+            size = types.slot_bytes(items.type)
+            call.temporary((groups.lines, LEAST_PLANNED, size + call.target.sorting_slots * (8 + size)), types.UINT8)
         nth.select(call, items, groups, quantiles)
     else:
         _by_sorting(call, items, groups, quantiles, given.offsets)
