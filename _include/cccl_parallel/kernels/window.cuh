@@ -87,13 +87,17 @@ CCCL_KERNEL(cccl_window, WindowPlan) {
   __syncthreads();
 
   const int first_with_suffix = earlier ? (padded - earlier) / span * span : count;
+  Value gap{};
 #pragma unroll
   for (int r = 0; r < run; ++r) {
     const int place = r * threads + threadIdx.x;
     if (place >= count) break;
     Value value = to_value(prefixes[place]);
     const int which = place >> __ffs(span) - 1;
-    if (reach > span && (tile || which)) value = thread.combine(thread.initial(tile * spans + which), value);
+    if (reach > span && (tile || which)) {
+      if (!r || spans > 1) gap = thread.initial(tile * spans + which);
+      value = thread.combine(gap, value);
+    }
     if (place >= first_with_suffix)
       value = thread.combine(to_value(suffixes[min(padded - 1 - place, earlier - 1)]), value);
     thread.finish(begin + place, true, value);
