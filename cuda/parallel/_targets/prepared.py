@@ -193,6 +193,8 @@ class Prepared:
             return result
         count = math.prod(pipeline.results[pipeline.counts].shape)
         counts = self.read_counts(arrays[pipeline.counts], count, stream)
+        if builders and counts[0] > arrays[0].shape[0]:
+            raise TooShort(counts[0])
         return self._cut(result, pipeline.cuts, counts, may_copy and out is None)
 
     def _cut(self, result: Any, cuts: Any, counts: Sequence[int], may_copy: bool) -> Any:
@@ -200,8 +202,6 @@ class Prepared:
             each = cuts if isinstance(cuts, tuple) else (cuts,) * len(result)
             parts = [self._cut(*pair, counts, may_copy) for pair in zip(result, each, strict=True)]
             return getattr(type(result), "_make", tuple)(parts)
-        if cuts is not None and counts[cuts] and counts[cuts] > len(result):
-            raise TooShort(counts[cuts])
         return result if cuts is None else self.front(result, counts[cuts], may_copy)
 
     def front(self, array: Any, count: int, may_copy: bool) -> Any:
