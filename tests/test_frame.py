@@ -163,7 +163,7 @@ def test_a_pipeline_as_a_plan(on, rng):
 
 
 def test_a_graph_follows_the_data_from_method_to_method(gpu, rng):
-    n = 300_000
+    n = 600_000
     x, keys, count, pairs = gpu.empty(n, int), gpu.empty(n, int), gpu.empty(2, int), gpu.empty((2, 2 * n), int)
     calls = [
         (par.unique_into(x, keys, count), (x, keys, count[:1])),
@@ -176,7 +176,7 @@ def test_a_graph_follows_the_data_from_method_to_method(gpu, rng):
         for plan, arrays in calls:
             plan(temp, *arrays)
         graph = stream.end_capture()
-        for most in (10**9, 1, 10**9, 50):
+        for most in (10**9, 1, 30_000, 10**9, 50):
             x.set(items := rng.integers(0, most, n))
             graph.launch(stream)
             found = keys[: count[0].item()], pairs[:, : count[1].item()]

@@ -11,6 +11,7 @@ import cuda.parallel as par
 KEYS = {
     "all equal": lambda rng, n: np.full(n, -5),
     "few": lambda rng, n: rng.integers(-(2**63), 2**63, 1000)[rng.integers(0, 1000, n)],
+    "many": lambda rng, n: rng.integers(0, 30_000, n) * 977,
     "zipf": lambda rng, n: rng.zipf(1.6, n),
     "high bits": lambda rng, n: rng.integers(0, 4000, n) << 50,
     "all differ": lambda rng, n: rng.permutation(n) * 7,

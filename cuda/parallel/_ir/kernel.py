@@ -79,7 +79,7 @@ class Kernel:
 
     numbers_at: int  # these are set by `Call.launch`
     state_bytes: int
-    gate: tuple[Node, bool] | None = None  # a flag in the scratch, and what it must be for the kernel to run
+    gate: tuple[Node, Node] | None = None  # a byte in the scratch, and what it must be for the kernel to run
 
     def __init__(self, **parts: Any) -> None:
         vars(self).update(parts)
@@ -90,7 +90,8 @@ class Kernel:
 
     def needed(self, g: Emitter) -> Value:
         assert self.gate
-        return self.gate[0].load(g, g.integer(0)).equals(self.gate[1])
+        found, wanted = (part.load(g, g.integer(0)) for part in self.gate)
+        return found.equals(wanted)
 
     def item(self, g: Emitter, index: Value) -> Value:
         return self.input.node.load(g, index)

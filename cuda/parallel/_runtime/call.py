@@ -34,6 +34,7 @@ from .._ir import (
     stored_type,
     zipped,
 )
+from .._ir.derived import Length
 from .._ir.lazy import Exact, Flip
 from .._ir.library import NUMPY, Library
 from .._ir.storage import HOST, NOWHERE, SCRATCH, Array
@@ -50,7 +51,7 @@ class Call(Scope):
         self.pipeline = Pipeline(name, planned, debug=os.environ.get("CUDA_PARALLEL_DEBUG", "0") not in ("", "0"))
         self.state = State()  # of the next kernel
         self.stand_in: Callable[[int], list[Axis]] | None = None
-        self._gate: tuple[Node, bool] | None = None
+        self._gate: tuple[Node, Node] | None = None
 
     # Where it runs.
 
@@ -211,19 +212,19 @@ class Call(Scope):
         return View(self.state, walk, walk.shape)
 
     @contextmanager
-    def only_if(self, flag: Node | None, value: bool = True) -> Iterator[None]:
-        """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary bool.
+    def only_if(self, flag: Node | None, value: int = 1) -> Iterator[None]:
+        """The kernels that are added meanwhile do nothing unless an earlier one has left this in a temporary byte.
 
         The host may read that, so it must come before all temporaries whose sizes follow the lengths.
         """
         assert not isinstance(getattr(flag, "start", 0), Extent)
-        self._gate = (flag, value) if flag else None
+        self._gate = (flag, Length(self, value)) if flag else None
         yield
         self._gate = None
 
     def launch(self, kernel: Kernel, sizes: Sizes) -> None:
         """Adds a kernel, with all that was bound since the one before."""
-        kernel.gate = self._gate and (self.bind(self._gate[0]), self._gate[1])
+        kernel.gate = self._gate and (self.bind(self._gate[0]), self.bind(self._gate[1]))
         state, self.state = self.state, State()
         kernel.mode |= state.mode | modes.GATED * bool(kernel.gate)
         if state.size > MOST_STATE_BYTES:

@@ -7,7 +7,7 @@ import operator
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from .._core import types
 from .._core.extents import Trace, apply, value_of
@@ -82,7 +82,7 @@ class Prepared:
 
         needs = [self.measure(step, program) for step, program in zip(steps, self.programs, strict=True)]
         own = apply(max, *(size for size, _ in needs)) if needs[1:] else needs[0][0]
-        self.has_gates = any(step.kernel.gate for step in steps)
+        self.gates = [*map(_gate_of, steps)] if any(step.kernel.gate for step in steps) else []
         self.has_temporaries = bool(pipeline.temporary_bytes)
         nbytes = own + pipeline.temporary_bytes + ALIGNMENT * self.has_temporaries
         if temp:
@@ -138,17 +138,17 @@ class Prepared:
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         raise NotImplementedError
 
-    def read_flag(self, address: int, stream: int) -> bool:
+    def read_flag(self, address: int, stream: int) -> int:
         raise NotImplementedError
 
     def _needed(self, values: Values, stream: int) -> Iterator[int]:
-        """The steps to run. Each flag is read when the steps before it have been launched."""
-        flags: dict[int, bool] = {}
-        for number, step in enumerate(self.steps):
-            flag, value = cast(Any, step.kernel.gate or (None, True))
-            if flag and flag.start not in flags:
-                flags[flag.start] = self.read_flag((values[SCRATCH] + ALIGNMENT - 1 & -ALIGNMENT) + flag.start, stream)
-            if not flag or flags[flag.start] == value:
+        """The steps to run. A flag is read again only after a step that may have changed it."""
+        base, flags = values[SCRATCH] + ALIGNMENT - 1 & -ALIGNMENT, dict[int, int]()
+        for number, (start, wanted, used) in enumerate(self.gates):
+            if start is not None and start not in flags:
+                flags[start] = self.read_flag(base + start, stream)
+            if start is None or flags[start] == wanted:
+                flags = {start: flag for start, flag in flags.items() if start not in used}
                 yield number
 
     def _allocate(self, sized: Sized, values: Values, stream: int) -> list[Any]:
@@ -209,6 +209,14 @@ class Prepared:
         # A view of a small part would keep the whole buffer alive.
         copy = getattr(kept, "clone", None) or getattr(kept, "copy", None)
         return copy() if may_copy and copy and count < len(array) // 4 else kept
+
+
+def _gate_of(step: Step) -> tuple[int | None, int, set[int]]:
+    """Its flag's place and value, and the places of the temporaries that it may write, if those are fixed."""
+    gate: Any = step.kernel.gate
+    others = (array for array in step.state.arrays if array.slot == SCRATCH and not (gate and array is gate[0]))
+    used = {array.start for array in others if type(array.start) is int}
+    return (gate[0].start, gate[1].number, used) if gate else (None, 0, used)
 
 
 def _check_scratch(temp: Array, nbytes: int) -> None:

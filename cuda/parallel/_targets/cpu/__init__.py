@@ -44,7 +44,7 @@ class OnHost(Prepared):
             faults.poll()
         arrays = self._allocate(sized, values, 0) if self.allocates else []
         calls = self._pack(sized, values, 0)
-        for number in self._needed(values, 0) if self.has_gates else range(len(calls)):
+        for number in self._needed(values, 0) if self.gates else range(len(calls)):
             packed, schedule = calls[number], sized.launches[number][-1]
             if schedule.is_one_call:
                 status = schedule.loop(packed, 0, 0, schedule.tasks)
@@ -58,8 +58,8 @@ class OnHost(Prepared):
     def fail(self, status: int, step: int = 0) -> None:
         raise errors.fault(status, self.programs[step].faults, self.pipeline.name)
 
-    def read_flag(self, address: int, stream: int) -> bool:
-        return ctypes.c_bool.from_address(address).value
+    def read_flag(self, address: int, stream: int) -> int:
+        return ctypes.c_uint8.from_address(address).value
 
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:
         return (ctypes.c_int64 * count).from_address(self.address(array))[:]

@@ -136,6 +136,12 @@ STORAGE: dict[str, Any] = {
     "stashed": (_stashed, ("index",), "kept"),
     "note": (_note, ("index", "index"), None),
     "noted": (_noted, ("index",), "index"),
+    "tally": (lambda g, _, scratch, i: g.read(types.UINT32, g.advance(scratch, i * 4), 1), ("index",), "index"),
+    "set_tally": (
+        lambda g, _, scratch, i, n: g.write(types.UINT32, g.advance(scratch, i * 4), 1, n),
+        ("index", "index"),
+        None,
+    ),
     "lowest_bit": (_lowest_bit, ("index",), "index"),
     "integers": (_integers, ("length",), "integers"),
     "integer": (

@@ -64,8 +64,12 @@ def _plan_transform(kernel: Kernel, sizes: Sizes) -> Plan:
 
 
 def _plan_histogram(kernel: Kernel, sizes: Sizes) -> Plan:
-    copies = items.count_copies(sizes.num_items, sizes.num_groups)
-    return [Stage(copies, sizes.num_items), Stage(1, copies * sizes.num_groups)], copies * sizes.num_groups
+    count, bins = sizes.num_items, sizes.num_groups
+    copies, each = items.count_copies(count, bins), bins + items.APART
+    stages = [Stage(copies, count), Stage(-(-bins // items.CHUNK), copies * bins)]
+    # As many counts as any call with fewer bins has, three to a slot.
+    most = min(items.count_copies(count, 1) * each, 2 * count + items.MOST_COPIES * items.APART)
+    return stages, max(copies * each, most) // 3 + 1
 
 
 def _plan_whole(kernel: Kernel, sizes: Sizes) -> Plan:

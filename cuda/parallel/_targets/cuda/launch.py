@@ -70,7 +70,7 @@ class OnGpu(Prepared):
         for other in others:
             check(get_bindings().cccl_stream_wait(device, handle, other))
         launches: Any = zip(self.launches, packed)  # noqa: B905 (strict= is slow)
-        if self.has_gates and not self.planned:  # it waits for a count anyway, and even an idle launch takes time
+        if self.gates and not self.planned:  # it waits for a count anyway, and even an idle launch takes time
             launches = ((self.launches[number], packed[number]) for number in self._needed(values, handle))
         for launch, call in launches:
             if status := launch(call):
@@ -94,8 +94,8 @@ class OnGpu(Prepared):
             raise ValueError(f"{name} cannot allocate from {self.library.name} in another's graph: use a plan")
         return chosen
 
-    def read_flag(self, address: int, stream: int) -> bool:
-        check(get_bindings().cccl_copy_to_host(self.device, stream, flag := (ctypes.c_bool * 1)(), address, 1))
+    def read_flag(self, address: int, stream: int) -> int:
+        check(get_bindings().cccl_copy_to_host(self.device, stream, flag := (ctypes.c_uint8 * 1)(), address, 1))
         return flag[0]  # type: ignore[no-any-return]
 
     def read_counts(self, array: Any, count: int, stream: int) -> Sequence[int]:

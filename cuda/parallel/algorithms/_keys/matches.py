@@ -179,7 +179,7 @@ def _set_up_join(call: Call, given: Arguments) -> None:
     total = Exact(call, "the count", call.count_output(given.count, (), 0))
     matches = stored(call, Derived(INT32, _find, left, table), shape, count, call.temporary((count,), INT32))
 
-    with call.only_if(repeats, False):
+    with call.only_if(repeats, 0):
         parts = {"input": call.port(matches, Walk((count,))), "total": call.bind(total), "keeps_all": keeps_all}
         both = tuple(call.bind(out, Walk(out.shape or (room,))) for out in outputs)
         call.launch(_Pairing(**parts, pairs=both, room_at=call.state.keep(room), may_retry=may_retry), Sizes(count))

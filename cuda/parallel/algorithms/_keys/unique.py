@@ -1,4 +1,4 @@
-"""unique: a hash table finds the distinct items of a long input. If they are too many for it, all items are sorted."""
+"""unique: a small hash table finds the distinct items of a long input, or a large one does, or else a sort."""
 
 import math
 from typing import Any
@@ -8,7 +8,8 @@ import numpy as np
 from ..._core import types
 from ..._core.extents import apply
 from ..._core.options import flag
-from ..._core.types import BOOL, INT32, INT64
+from ..._core.shapes import Shape
+from ..._core.types import INT32, INT64, UINT8
 from ..._ir import Emitter, Fixed, Kernel, Node, Sizes, Value, Walk, staged, zipped
 from ..._ir.derived import Beside, Derived, Walked
 from ..._ir.lazy import Discard, Flat, Gather, Map, Position, StarMap
@@ -20,7 +21,7 @@ from .._selections import compacting
 from .._sorts.ordering import is_same
 from .table import MOST_KEYS, MOST_PROBES, Table
 
-LEAST_HASHED, MOST_BITS = 1 << 18, 21
+LEAST_HASHED, FEW_BITS, MOST_BITS = 1 << 18, 15, 21
 LEAST_PARTED = 1 << 22
 COUNTED = 64  # one slot in so many is counted when it is taken
 
@@ -54,16 +55,16 @@ def _recall(g: Emitter, item: Value, table: Table, known: Node, size: Value) -> 
 
 
 def _slot_of(
-    g: Emitter, pair: Value, table: Table, is_full: Node, known: Node | None, taken: Any, size: Value
+    g: Emitter, pair: Value, table: Table, known: Node | None, taken: Any, method: Node, *numbers: Value
 ) -> Value:
-    (item, index), zero = g.fields(pair), g.integer(0)
+    (item, index), (own, size), zero = g.fields(pair), numbers, g.integer(0)
 
     def insert() -> Value:
         slot, is_new = table.insert(g, index, item)
         with g.when(is_new & ((slot & COUNTED - 1).equals(0) | (slot < 0))):
             count = g.atomic("add", taken.address(g, zero), g.integer(COUNTED))
             with g.when((count * 5 > size * 3) | (slot < 0)):
-                is_full.store(g, zero, is_new)
+                method.store(g, zero, own + 1)
         if known:
             with g.when((slot >= 0) & known.load(g, g.call(max, slot, 0)).equals(0) & item.differs(0)):
                 known.store(g, slot, item)
@@ -73,7 +74,19 @@ def _slot_of(
         slot = _recall(g, item, table, known, size) if known else g.integer(-1)
         return g.branch(slot < 0, insert, lambda: slot)
 
-    return g.branch(is_full.load(g, zero), lambda: zero, find)
+    return g.branch(method.load(g, zero).equals(own), find, lambda: zero)
+
+
+def _fill_table(
+    call: Call, x: Node, shape: Shape, slots: Node, bits: int, method: Node, number: int, needs_firsts: bool
+) -> Table:
+    """Stores each item's slot. If the table gets too full, `method` moves on from its `number`."""
+    key = types.strong(x.type)
+    table = Table(call, x, shape, bits, (key, key), may_fill=True)
+    known, taken = None if key.fields or needs_firsts else zeros(call, table.size, key), zeros(call, 1, INT64)
+    found = Derived(INT32, _slot_of, Beside(x, Position(call, "")), table, known, taken, method, number, table.size)
+    stored(call, found, shape, math.prod(slots.shape or ()), slots)
+    return table
 
 
 def _key_in(g: Emitter, slot: Value, table: Table) -> Value:
@@ -116,12 +129,18 @@ class _Listing(Kernel):
         self.total.store(g, part, count)
 
 
-def _list_table(call: Call, table: Table, slots: Node, values: Node, extras: dict[str, Node], total: Node) -> None:
+def _sort_slots(call: Call, table: Table) -> Node:
+    key, slots = table.children[1].type, positions(call, table.size)
+    ordered = zipped(call.temporary((table.size,), key), call.temporary((table.size,), INT32))
+    run(call, "sort_by_key", keys=Derived(key, _key_in, slots, table), x=Derived(INT32, same, slots), out=ordered)
+    return ordered
+
+
+def _list_table(
+    call: Call, table: Table, ordered: Node, slots: Node, values: Node, extras: dict[str, Node], total: Node
+) -> None:
     """`slots` has each item's."""
-    size, keys, count = table.size, table.children[1], math.prod(slots.shape or ())
-    ordered = zipped(call.temporary((size,), keys.type), call.temporary((size,), INT32))
-    unordered = Derived(keys.type, _key_in, positions(call, size), table), Derived(INT32, same, positions(call, size))
-    run(call, "sort_by_key", keys=unordered[0], x=unordered[1], out=ordered)
+    size, count = table.size, math.prod(slots.shape or ())
     counts, places = (call.temporary((size,), INT32) if name in extras else None for name in ("counts", "inverse"))
     if counts:
         count_bins(call, slots, Walk((count,)), count, size, counts, Walk((size,)))
@@ -194,22 +213,24 @@ def _set_up(call: Call, given: Arguments) -> None:
     call.pipeline.cuts = (0, *(None if name == "inverse" else 0 for name in wanted)) if wanted else 0
     total = call.count_output(given.count, (), count)
 
-    is_full = table = None
+    method, tables = None, []  # the number of the table to use, and after the last the sort
     if LEAST_HASHED <= count <= MOST_KEYS and all(scalar.kind != "c" for scalar in types.scalars(x.type)):
-        is_full, x, key = zeros(call, 1, BOOL), made_once(call, x, shape, count), types.strong(x.type)
-        table = Table(call, x, shape, apply(_bits, count), (key, key), may_fill=True)
-        known = None if key.fields or "index" in extras else zeros(call, table.size, key)
-        found = Derived(
-            INT32, _slot_of, Beside(x, Position(call, "")), table, is_full, known, zeros(call, 1, INT64), table.size
-        )
-        slots = stored(call, found, shape, count, call.temporary((count,), INT32))
+        method, x, bits = zeros(call, 1, UINT8), made_once(call, x, shape, count), apply(_bits, count)
+        slots = call.temporary((count,), INT32)
+        for number, own_bits in enumerate((FEW_BITS, bits) if bits > FEW_BITS else (bits,)):
+            with call.only_if(method, number):
+                tables.append(_fill_table(call, x, shape, slots, own_bits, method, number, "index" in extras))
     # An output may be the input, so all that reads that comes first.
-    with call.only_if(is_full):
+    with call.only_if(method, len(tables)):
         ordered, order = _sort(call, x, count, bool(extras.keys() - {"counts"}))
-    if is_full and table:
-        with call.only_if(is_full, False):
-            _list_table(call, table, slots, values, extras, total)
-    with call.only_if(is_full):
+    listings = []
+    for number, table in enumerate(tables):
+        with call.only_if(method, number):
+            listings.append(_sort_slots(call, table))
+    for number, (table, listing) in enumerate(zip(tables, listings, strict=True)):
+        with call.only_if(method, number):
+            _list_table(call, table, listing, slots, values, extras, total)
+    with call.only_if(method, len(tables)):
         _list_runs(call, ordered, order, values, extras, total)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from .reduce import chunk_start, count_chunks
 
 CHUNK, MOST_COPIES = 1 << 14, 32
+APART = 16  # counts between copies, so that threads share no line of the cache
 
 
 def transform(k: Any, stage: int, first: int, last: int) -> None:
@@ -13,23 +14,24 @@ def transform(k: Any, stage: int, first: int, last: int) -> None:
 
 
 def count_copies(num_items: int, bins: int) -> int:
-    """Each share of the items is counted in bins of its own."""
-    return max(1, min(count_chunks(num_items), num_items // (4 * bins), MOST_COPIES))
+    """Each share of the items is counted in 32-bit bins of its own."""
+    return max((num_items >> 31) + 1, min(count_chunks(num_items), 2 * num_items // bins, MOST_COPIES))
 
 
 def histogram(k: Any, stage: int, first: int, last: int) -> None:
     bins, copies = k.num_groups, count_copies(k.num_items, k.num_groups)
+    each = bins + APART
     if stage == 1:
-        for slot in range(bins):
+        for slot in range(first * CHUNK, min(last * CHUNK, bins)):
             total = 0
             for copy in range(copies):
-                total += k.noted(copy * bins + slot)
+                total += k.tally(copy * each + slot)
             k.count(slot, total)
         return
     for copy in range(first, last):
-        for slot in range(copy * bins, (copy + 1) * bins):
-            k.note(slot, 0)
+        for slot in range(copy * each, copy * each + bins):
+            k.set_tally(slot, 0)
         for i in range(chunk_start(k.num_items, copies, copy), chunk_start(k.num_items, copies, copy + 1)):
             found = k.load(i)
             if found >= 0:
-                k.note(copy * bins + found, k.noted(copy * bins + found) + 1)
+                k.set_tally(copy * each + found, k.tally(copy * each + found) + 1)
