@@ -2,6 +2,7 @@
 
 import array
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -52,6 +53,24 @@ def test_torch(torch):
     assert torch.equal(halves, (x / 2).bfloat16())
     assert par.reduce(torch.ones(1).expand(3_000_000), np.add, torch.tensor(2.0)).item() == 3_000_002
     assert par.reduce(torch.empty(0), np.add).item() == 0
+
+
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_groups_and_keys_as_each_library_has_them(on, library):
+    xp = pytest.importorskip(library)
+    device = on.name.replace("gpu", "cuda") if library == "torch" else sys.modules["jax"].devices(on.name)[0]
+    x, keys = (xp.asarray(items, device=device) for items in ([4.0, 1, 7, 2], [5, 3, 5, 5]))
+    labels = par.unique(keys, return_inverse=True)[1]
+    for found, expected in [
+        (par.reduce(x, np.add, labels=labels), [1, 13]),
+        (par.reduce(x, max, window=2, where=x < 5), [4, 4, 1, 2]),
+        (par.quantile(x, [0, 0.5]), [1, 3]),
+        (par.isin(keys, [3]), [False, True, False, False]),
+        (par.join(keys[:2], keys)[1], [0, 2, 3, 1]),
+        (par.select(x, keys > 3), [4, 7, 2]),
+        (par.histogram((x, x), 1, weights=x), [[14]]),
+    ]:
+        assert (type(found), found.device, found.tolist()) == (type(x), x.device, expected)
 
 
 def test_torch_refusals(torch):

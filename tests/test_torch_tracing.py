@@ -155,6 +155,11 @@ def test_every_algorithm_runs_under_torch_compile(x):
             par.histogram(x, 2),
             *par.unique(keys, return_counts=True),
             par.searchsorted(x, x),
+            par.reduce(x, np.add, labels=keys),
+            par.isin(keys, [1]),
+            *par.join(keys, keys),
+            par.quantile(x, [0.2, 0.5]),
+            par.histogram((x, x), 2, weights=x),
         ]
 
     torch.compiler.reset()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._arguments.libraries import untraced
 from ..._core import types
 from ..._core.extents import apply
 from ..._core.options import flag
@@ -70,6 +71,7 @@ def _columns(items: list[Any], like: Any, x: Any) -> Any:
 
 
 @algorithm(_set_up_isin, tries_first=True)
+@untraced
 def isin(
     x: Any, values: Any, *, invert: bool = False, out: Any = None, num_items: int | None = None, stream: Any = None
 ) -> Any:
@@ -199,6 +201,7 @@ def _join(left: Any, right: Any, how: Any, k: Any, out: Any, num_items: Any, str
     """With room for `k` pairs, or else for one for each left item."""
 
 
+@untraced
 def join(
     left: Any, right: Any, how: str = "inner", *, out: Any = None, num_items: int | None = None, stream: Any = None
 ) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._arguments.libraries import untraced
 from ..._core import modes, types
 from ..._core.options import flag
 from ..._core.types import FLOAT64, INT64, Scalar
@@ -162,6 +163,7 @@ def _set_up(call: Call, given: Arguments) -> None:
 
 
 @algorithm(_set_up, tries_first=True, has_q=True)
+@untraced
 def quantile(
     x: Any,
     q: Any,
