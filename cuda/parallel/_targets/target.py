@@ -45,6 +45,7 @@ class Target:
     table_items: ClassVar[int]
     slot_items: ClassVar[int]
     has_tally: ClassVar[bool] = False
+    tries_small_table: ClassVar[bool] = False  # in `unique`. A GPU's many threads fill one before they can give up
     sorting_slots: ClassVar[int] = 0  # of scratch for each item of a short group, each for the item and an index
 
     def compiler(self) -> Backend:

@@ -67,7 +67,7 @@ class OnHost(Prepared):
 
 class Cpu(Target):
     table_bytes, part_bytes, table_items, slot_items = 2 << 20, 1 << 20, 1 << 16, 4
-    sorting_slots = 2
+    sorting_slots, tries_small_table = 2, True
 
     def __repr__(self) -> str:
         return "cpu"

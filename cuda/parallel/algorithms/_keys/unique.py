@@ -1,4 +1,4 @@
-"""unique: a small hash table finds the distinct items of a long input, or a large one does, or else a sort."""
+"""unique: a hash table finds the distinct items of a long input. If they are too many for it, all are sorted."""
 
 import math
 from typing import Any
@@ -217,7 +217,9 @@ def _set_up(call: Call, given: Arguments) -> None:
     if LEAST_HASHED <= count <= MOST_KEYS and all(scalar.kind != "c" for scalar in types.scalars(x.type)):
         method, x, bits = zeros(call, 1, UINT8), made_once(call, x, shape, count), apply(_bits, count)
         slots = call.temporary((count,), INT32)
-        for number, own_bits in enumerate((FEW_BITS, bits) if bits > FEW_BITS else (bits,)):
+        for number, own_bits in enumerate(
+            (FEW_BITS, bits) if call.target.tries_small_table and bits > FEW_BITS else (bits,)
+        ):
             with call.only_if(method, number):
                 tables.append(_fill_table(call, x, shape, slots, own_bits, method, number, "index" in extras))
     # An output may be the input, so all that reads that comes first.
