@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._arguments.libraries import untraced
 from ..._core.types import FLOAT64, INT32, Scalar
 from ..._ir import Emitter, Fixed, Group, Value, Walk, staged
 from ..._ir.derived import Derived, Masked, Walked
@@ -139,6 +140,7 @@ def _split_axis(bins: Any, range_: Any) -> tuple[Any, ...]:
     return None, bins, *range_
 
 
+@untraced
 def _split(x: Any, bins: Any, range_: Any, complete: Any = lambda x, *parts: parts) -> tuple[Any, ...]:
     """For tuples, each of the four is a tuple too. `complete` may fill in an axis's bins and range."""
     names = getattr(getattr(x, "dtype", None), "names", None) or ()
