@@ -124,6 +124,7 @@ def test_keys_that_count_themselves(on):
 
     keys = par.TransformIterator(on(np.arange(300_000) % 3), counted)
     assert_equal((par.unique(keys), calls), ([0, 1, 2], [300_000]))
+    assert_equal((par.argmax(on(np.arange(3)), labels=keys[:3], num_segments=3), calls), ([0, 1, 2], [300_003]))
     for call in (lambda: par.join(keys, on([1, 1])), lambda: par.group(keys)):
         with pytest.raises(TypeError, match="exactly once"):
             call()

@@ -81,7 +81,10 @@ def _as_reduction(call: Call, given: Arguments) -> None:
     shape, count = call.items(given.labels if x.shape is None and given.labels else x, given.num_items, axis)
     axis = some_axes(axis, len(shape))[0]
     length = shape[axis] if shape[1:] else count
-    extent = Labels(call, given).count if given.labels else length
+    extent = length
+    if given.labels:
+        groups = Labels(call, given)
+        extent, given = groups.count, given.replacing(labels=groups.labels)  # made once, if that has effects
     out = call.index_output(given.out, (*shape[:axis], extent, *shape[axis + 1 :]), length - 1, in_segments=True)
     if given.where:
         check_mask(call, given.where, shape)
