@@ -10,6 +10,10 @@ def position(g: Emitter, offsets: Node, index: Value) -> Value:
     return g.convert(offsets.load(g, index), types.INT64)
 
 
+def is_range(begin: Value, end: Value, length: Value) -> Value:
+    return (begin >= 0) & (begin <= end) & (end <= length)
+
+
 class Cuts(NamedTuple):
     """A row is a place along the grouped axis. If the ranges were packed, rows count as packing.py has laid them."""
 

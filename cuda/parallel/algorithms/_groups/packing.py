@@ -11,7 +11,7 @@ from ..._core import types
 from ..._ir import BAD_OFFSETS, Emitter, Fixed, Kernel, Node, Sizes, Value, View, Walk, zipped
 from ..._ir.lazy import Position
 from ..._runtime import Call, run
-from .cuts import Cuts, position
+from .cuts import Cuts, is_range, position
 
 OVERLAP = "the ranges overlap, but here each item has one result"
 
@@ -33,7 +33,7 @@ class _Lengths(Node):
 
     def load(self, g: Emitter, index: Value) -> Value:
         begin, end = (position(g, part, index) for part in self.children)
-        g.check((begin >= 0) & (begin <= end) & (end <= g.number(self.at)), ValueError, BAD_OFFSETS)
+        g.check(is_range(begin, end, g.number(self.at)), ValueError, BAD_OFFSETS)
         has_gap = (index > 0) & begin.differs(position(g, self.children[1], g.call(max, index - 1, 0)))
         return g.convert(g.compound([end - begin, has_gap]), self.type)
 

@@ -1,5 +1,6 @@
 """What the algorithms share whose results are as long as the data decide."""
 
+from ..._core.types import Scalar
 from ..._ir import Group, Node, Walk
 from ..._ir.storage import Array
 from ..._runtime import Arguments, Call
@@ -16,6 +17,11 @@ def bind_output(call: Call, out: Node, count: int) -> Node:
 def bind_counts(call: Call, given: Arguments, shape: tuple[int, ...], largest: int) -> Node:
     counts = call.count_output(given.count, shape, largest)
     return call.bind(counts, Walk(shape if counts.shape is None else counts.shape))
+
+
+def check_predicate(call: Call, predicate: Node, x: Node) -> None:
+    if not isinstance(returned := call.returned(predicate, x.type), Scalar):
+        raise TypeError(f"a predicate returns {returned}: expected true or false")
 
 
 def check_can_cut(call: Call, given: Arguments) -> None:

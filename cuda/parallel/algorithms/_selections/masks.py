@@ -12,8 +12,9 @@ from ..._ir import BAD_OFFSETS, Emitter, Fixed, Kernel, Node, Sizes, Value, Walk
 from ..._ir.derived import Beside, Derived, Masked
 from ..._ir.lazy import Map, Position
 from ..._runtime import Arguments, Call, run
-from .._composing import check_mask, for_each, index_type, made_once, positions, same
+from .._composing import Transform, check_mask, for_each, index_type, made_once, positions, same
 from .._groups import Cuts, Groups
+from .._groups.cuts import is_range
 from . import compacting
 
 
@@ -41,17 +42,13 @@ class _InSegments(Kernel):
         )
 
 
-class _Testing(_InSegments):
-    pattern, value, loads_once = "transform", BOOL, True
+class _Testing(_InSegments, Transform):
+    value = BOOL
 
     def load(self, g: Emitter, index: Value) -> Value:
         return g.branch(
             self.is_inside(g, index), lambda: self.item(g, self.cuts.real_row(g, index)), lambda: g.zero(BOOL)
         )
-
-    def store(self, g: Emitter, index: Value, passes: Value) -> None:
-        assert self.output
-        self.output.node.store(g, index, passes)
 
 
 class _Keeping(_InSegments):
@@ -75,20 +72,15 @@ class _Keeping(_InSegments):
         self.total.store(g, part, count)
 
 
-class _Offsetting(_InSegments):
+class _Offsetting(_InSegments, Transform):
     """`running` has the number of flags up to each row."""
 
-    pattern = "transform"
     running: Node
 
     def load(self, g: Emitter, segment: Value) -> Value:
         row, earlier = (self.cuts.offset(g, i) for i in (segment, g.call(max, segment - 1, 0)))
-        g.check((earlier >= 0) & (earlier <= row) & (row <= self.cuts.length(g)), ValueError, BAD_OFFSETS)
+        g.check(is_range(earlier, row, self.cuts.length(g)), ValueError, BAD_OFFSETS)
         return g.branch(row > 0, lambda: g.convert(self.running.load(g, row - 1), INT64), lambda: row)
-
-    def store(self, g: Emitter, segment: Value, count: Value) -> None:
-        assert self.output
-        self.output.node.store(g, segment, count)
 
 
 def _copy_cell(g: Emitter, cell: Value, x: Node, out: Node, rows: Node, total: Node, width: Value) -> None:
@@ -103,8 +95,8 @@ def _flags(call: Call, given: Arguments, shape: tuple[int, ...]) -> tuple[Node, 
         masks.append(pred)
     elif getattr(getattr(pred, "tag", None), "code", None) is every.__code__:
         pred = masks[0]
-    elif not isinstance(returned := call.returned(pred, given.x.type), types.Scalar):
-        raise TypeError(f"a predicate returns {returned}: expected true or false")
+    else:
+        compacting.check_predicate(call, pred, given.x)
     ndim = len(shape) if is_function(pred) or pred.shape is None else min(max(len(pred.shape), 1), len(shape))
     for mask in masks:
         check_mask(call, mask, shape[:ndim])

@@ -71,8 +71,7 @@ def _set_up(call: Call, given: Arguments) -> None:
         raise TypeError(f"{call.name} takes 1 to {MOST_PREDICATES} predicates")
     types.check_value(x.type, f"an item of {x.name}")
     for predicate in predicates:
-        if not isinstance(returned := call.returned(predicate, x.type), types.Scalar):
-            raise TypeError(f"a predicate returns {returned}: expected true or false")
+        compacting.check_predicate(call, predicate, x)
     compacting.check_can_cut(call, given)
     outs = (given.out,) if is_select else given.outputs(len(predicates) + 1)
     outputs = [call.item_output(out, (count,), x) for out in outs]

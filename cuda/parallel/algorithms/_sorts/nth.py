@@ -14,6 +14,7 @@ from ..._ir.derived import Along, Beside, Derived, Length
 from ..._runtime import Call, run
 from .._composing import for_each, positions
 from .._groups import Cuts, Groups
+from .._groups.cuts import is_range
 from .._histograms.counting import count_bins
 from . import ordering
 
@@ -48,7 +49,7 @@ class _Nth(Kernel):
             return group * length, (group + 1) * length
         first, segment = group // cuts.groups(g) * length, group % cuts.groups(g)
         begin, end = cuts.offset(g, segment), cuts.end(g, segment)
-        g.check((begin >= 0) & (begin <= end) & (end <= length), ValueError, BAD_OFFSETS)
+        g.check(is_range(begin, end, length), ValueError, BAD_OFFSETS)
         g.check(end - begin < 2**32, ValueError, "a range has 2**32 items or more")
         return first + begin, first + end
 

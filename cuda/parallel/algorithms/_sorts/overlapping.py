@@ -10,6 +10,7 @@ from typing import Any
 from ..._core import modes, types
 from ..._ir import Emitter, Node, Sizes, Value, Walk
 from ..._ir.lazy import Position
+from .._groups.cuts import is_range
 from . import ordering
 from .sorting import Order, Sorting
 
@@ -109,7 +110,7 @@ class _Choose(_Overlapping):
         cuts, length = self.cuts, self.cuts.length(g)
         first, segment = group // cuts.groups(g) * length, group % cuts.groups(g)
         begin, end = (g.convert(bound.load(g, segment), types.INT64) for bound in cuts.bounds)
-        with g.when((begin >= 0) & (begin <= end) & (end <= length)):  # packing has reported the others
+        with g.when(is_range(begin, end, length)):  # packing has reported the others
             g.call(_choose, k, group, first + begin, first + end, g.number(self.at), length * cuts.lines(g))
 
 

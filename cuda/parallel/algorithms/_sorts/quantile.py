@@ -15,7 +15,7 @@ from ..._ir.lazy import Wrapper
 from ..._runtime import Arguments, Call, algorithm, check_sequence, planner, run
 from .._composing import beside, check_mask, for_each, made_once
 from .._groups import Groups
-from .._groups.cuts import position
+from .._groups.cuts import is_range, position
 from .._groups.groups import SomeAxes
 from .._groups.labels import Labels
 from . import nth
@@ -93,7 +93,7 @@ def _pick(g: Emitter, job: Value, quantiles: Quantiles, ordered: Node, offsets: 
     (length, segments), group = numbers, quantiles.group(g, job)
     line, segment = group // segments, group % segments
     begin, end = (position(g, offsets, segment + i) if offsets else length * i for i in (0, 1))
-    is_sound = (begin >= 0) & (begin <= end) & (end <= length)  # the sort has reported the others
+    is_sound = is_range(begin, end, length)  # the sort has reported the others
     begin, end = begin + line * length, g.select(is_sound, end, begin) + line * length
     if ordered.type.fields:
         end = g.bisect(begin, end, lambda i: g.fields(ordered.load(g, i))[0])
@@ -188,7 +188,8 @@ def quantile(
            [2.5, 5.5]])
     """
     is_listed = isinstance(q, list | tuple | np.ndarray)
-    if (is_listed or isinstance(q, int | float | np.number)) and not np.all(np.equal(np.clip(q, 0, 1), q)):
+    is_bad = isinstance(q, int | float | np.number) and not 0 <= q <= 1
+    if is_bad or (is_listed and not np.all(np.equal(np.clip(q, 0, 1), q))):
         raise ValueError(f"q is {q}: expected numbers from 0 to 1")
     if not is_listed or (placed := beside(np.asarray(q), x)) is q:
         return None

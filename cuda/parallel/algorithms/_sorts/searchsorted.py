@@ -10,6 +10,7 @@ from ..._ir import BAD_OFFSETS, Emitter, Node, Sizes, Value, Walk
 from ..._runtime import Arguments, Call, algorithm, planner
 from .._composing import Transform
 from .._groups import LAST, Cuts, Groups
+from .._groups.cuts import is_range
 from . import ordering
 
 
@@ -29,7 +30,7 @@ class Search(Transform):
         if cuts.bounds:
             line, segment = (line // cuts.groups(g), line % cuts.groups(g)) if self.has_lines else (zero, line)
             begin, end = cuts.offset(g, segment), cuts.end(g, segment)
-            g.check((begin >= 0) & (begin <= end) & (end <= cuts.length(g)), ValueError, BAD_OFFSETS)
+            g.check(is_range(begin, end, cuts.length(g)), ValueError, BAD_OFFSETS)
         sought = (
             self.item(g, index) if self.less else ordering.common_key(g, self.item(g, index), *reversed(self.compared))
         )

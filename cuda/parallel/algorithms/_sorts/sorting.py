@@ -7,6 +7,7 @@ from ..._core.options import flag
 from ..._ir import Emitter, Kernel, Node, Sizes, Value, Walk, zipped
 from ..._runtime import Arguments, Call
 from .._groups import Cuts, Groups
+from .._groups.cuts import is_range
 from . import ordering
 
 
@@ -26,7 +27,7 @@ class Sorting(Kernel):
     def _covered(self, g: Emitter) -> tuple[Value, Value, Value]:
         """The first row of a line's segments, how many they have, and whether those bounds are sound."""
         low, high = self.cuts.offset(g, g.integer(0)), self.cuts.offset(g, self.cuts.groups(g))
-        is_sound = (low >= 0) & (low <= high) & (high <= self.cuts.length(g))
+        is_sound = is_range(low, high, self.cuts.length(g))
         return g.select(is_sound, low, 0), g.select(is_sound, high - low, 0), is_sound
 
     def _line_and_row(self, g: Emitter, index: Value) -> tuple[Value, Value]:
